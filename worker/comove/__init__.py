@@ -1,0 +1,1 @@
+"""Which of your series move together right now?"""

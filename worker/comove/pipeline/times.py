@@ -1,0 +1,62 @@
+"""Event times. Inside comove each is a whole number of nanoseconds since the epoch."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from comove.arrays import Ints
+from comove.errors import InputError
+
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
+
+# The years 1700 to 2250 leave room in 64 bits to add a tick and a grace period.
+EARLIEST = -8_520_336_000 * SECOND
+LATEST = 8_835_955_200 * SECOND
+NEVER = EARLIEST - 1
+
+# An epoch number under the first bound is in seconds; each further bound starts a finer unit.
+_UNIT_BOUNDS = (10**11, 10**14, 10**17)
+_UNITS = (SECOND, MILLISECOND, 1_000, 1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def to_nanoseconds(stamp: int | float | str) -> int:
+    """Read epoch seconds, milliseconds, microseconds or nanoseconds, or RFC 3339 (UTC if it has no zone)."""
+    try:
+        ts = _from_text(stamp) if isinstance(stamp, str) else _from_number(stamp)
+    except (ValueError, OverflowError):
+        raise InputError(f"the time {stamp!r:.60} is neither an epoch number nor RFC 3339") from None
+    if not EARLIEST <= ts <= LATEST:
+        raise InputError(f"the time {stamp!r:.60} is outside the years 1700 to 2250")
+    return ts
+
+
+def epoch_unit(stamps: Ints) -> int | None:
+    """The nanoseconds in a unit of these epoch numbers, if they share one and are all in range."""
+    low, high = int(np.min(stamps)), int(np.max(stamps))
+    unit = _unit(low)
+    return unit if low >= 0 and unit == _unit(high) and high * unit <= LATEST else None
+
+
+def from_datetime(moment: datetime) -> int:
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // timedelta(microseconds=1) * 1_000
+
+
+def _unit(number: int | float) -> int:
+    return _UNITS[sum(abs(number) >= bound for bound in _UNIT_BOUNDS)]
+
+
+def _from_number(number: int | float) -> int:
+    unit = _unit(number)
+    if isinstance(number, int):
+        return number * unit
+    # A double holds today's time to about a microsecond; finer digits are rounding noise.
+    return round(number * (unit / 1_000)) * 1_000
+
+
+def _from_text(text: str) -> int:
+    if text.removeprefix("-").replace(".", "", 1).isdigit():
+        return _from_number(float(text) if "." in text else int(text))
+    return from_datetime(datetime.fromisoformat(text.upper()))
