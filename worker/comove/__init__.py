@@ -1,1 +1,36 @@
-"""Which of your series move together right now?"""
+"""Which of your series move together right now, and which one has left its peers?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from comove.clusters.deltas import Born, Cluster, Delta, Ended, Expanded, Expired, Overflow
+    from comove.clusters.find import find_clusters
+    from comove.clusters.tracker import Tracker
+    from comove.errors import ComoveError
+
+__all__ = [
+    "Born",
+    "Cluster",
+    "ComoveError",
+    "Delta",
+    "Ended",
+    "Expanded",
+    "Expired",
+    "Overflow",
+    "Tracker",
+    "find_clusters",
+]
+
+# Imported on first use, so that the command line and subscribers need not wait for Numba.
+_HOMES = {
+    "ComoveError": "errors",
+    "Tracker": "clusters.tracker",
+    "find_clusters": "clusters.find",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'comove' has no attribute {name!r}")
+    return getattr(import_module(f"comove.{_HOMES.get(name, 'clusters.deltas')}"), name)

@@ -1,0 +1,22 @@
+"""Counting bits in a kernel."""
+
+import numpy as np
+
+from comove.kernel import kernel
+
+ONE = np.uint64(1)
+
+
+@kernel
+def bit_count(word: np.uint64) -> int:
+    """LLVM turns this loop into one instruction."""
+    count = 0
+    while word:
+        word &= word - ONE
+        count += 1
+    return count
+
+
+@kernel
+def lowest_bit(word: np.uint64) -> int:
+    return bit_count((word - ONE) & ~word)

@@ -1,0 +1,79 @@
+"""What a tracker reports. Each of these is one JSON object on a topic."""
+
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+Stream = str | int  # a name, or a position in an array
+EndReason = Literal["parted", "missing", "filtered"]
+ExpiryReason = Literal["aged_out", "subsumed", "idle", "reconfigured"]
+
+
+class Cluster(Struct, frozen=True, gc=False):
+    """A cluster of the present answer. `start` and `end` are the times of its first and last tick."""
+
+    group: str
+    id: str
+    start: int
+    end: int
+    ticks: int
+    size: int
+    streams: tuple[Stream, ...]
+    growing: bool
+
+
+class Event(Struct, frozen=True, gc=False, tag_field="type", tag=str.lower):
+    """`seq` counts a group's deltas from 0, and `ts` is the time of the tick that caused this one."""
+
+    type: ClassVar[str]
+    group: str
+    seq: int
+    ts: int
+
+
+class ClusterEvent(Event, frozen=True):
+    id: str
+    start: int
+    end: int
+    ticks: int
+    size: int
+
+
+class Born(ClusterEvent, frozen=True):
+    """A cluster enters the answer."""
+
+    type = "born"
+    streams: tuple[Stream, ...]
+
+
+class Expanded(ClusterEvent, frozen=True):
+    """It held for this tick too."""
+
+    type = "expanded"
+
+
+class Ended(ClusterEvent, frozen=True):
+    """Its streams parted at this tick. It stays in the answer until it expires."""
+
+    type = "ended"
+    streams: tuple[Stream, ...]
+    reason: EndReason
+    left: tuple[Stream, ...]
+
+
+class Expired(ClusterEvent, frozen=True):
+    """It leaves the answer."""
+
+    type = "expired"
+    reason: ExpiryReason
+
+
+class Overflow(Event, frozen=True):
+    """This tick was refused, and counts as missing for every stream. `limit` names the setting."""
+
+    type = "overflow"
+    limit: str
+    hint: str
+
+
+Delta = Born | Expanded | Ended | Expired | Overflow

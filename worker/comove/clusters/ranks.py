@@ -1,0 +1,81 @@
+"""A slice as whole numbers. Values are compared here, once; every later step compares ranks.
+
+A stream's `rank` is the place of its value among the slice's distinct values, and its `reach` is the
+highest rank within alpha of that value. So a set of streams is within alpha exactly if its highest rank
+does not exceed its lowest reach.
+"""
+
+import numpy as np
+
+from comove.arrays import Floats, Indices, Ints
+from comove.clusters.decimals import highest_within
+from comove.kernel import kernel
+
+RANK, REACH, BUCKET = 0, 1, 2  # the rows of a ranked slice
+MISSING = 0  # in each row; ranks and buckets count from 1
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def rank_slice(values: Floats, alpha: float, ranked: Indices) -> None:
+    """Fill the three rows of `ranked`. Only distinct values are sorted, and real data has few."""
+    distinct = _distinct_values(values, ranked)
+    _spread(distinct, distinct.argsort(), alpha, ranked)
+
+
+@kernel
+def number_distinct(keys: Ints, numbers: Indices) -> Ints:
+    """Number the distinct keys in order of appearance, into `numbers`, and return them in that order."""
+    bits = 4
+    while 1 << bits < 2 * len(keys):
+        bits += 1
+    table = np.zeros(1 << bits, np.int32)  # a key's number plus one
+    distinct = np.empty(len(keys), np.int64)
+    count = 0
+    for i in range(len(keys)):
+        key = keys[i]
+        mixed = np.uint64(key) ^ (np.uint64(key) >> np.uint64(32))
+        slot = (mixed * _GOLDEN) >> np.uint64(64 - bits)
+        while table[slot] and distinct[np.uint32(table[slot] - 1)] != key:
+            slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
+        if not table[slot]:
+            distinct[count] = key
+            count += 1
+            table[slot] = count
+        numbers[i] = table[slot] - 1
+    return distinct[:count]
+
+
+@kernel
+def _distinct_values(values: Floats, ranked: Indices) -> Floats:
+    """The distinct values, with infinity for all missing ones; each stream's number goes in its rank."""
+    clean = np.empty(len(values))
+    for i in range(len(values)):
+        clean[i] = values[i] + 0.0 if abs(values[i]) < np.inf else np.inf  # adding 0 makes -0 into 0
+    return number_distinct(clean.view(np.int64), ranked[RANK]).view(np.float64)
+
+
+@kernel
+def _spread(distinct: Floats, order: Ints, alpha: float, ranked: Indices) -> None:
+    """Work out rank, reach and bucket for each distinct value, and hand them to its streams.
+
+    A bucket runs from its lowest value up to that value's reach. The bucket row holds twice the bucket's
+    number, plus one if the value is within alpha of the highest in the bucket below.
+    """
+    of_value = np.full((len(distinct), 3), MISSING, np.int32)
+    count = len(order) - (distinct[order[-1]] == np.inf)
+    reach = bucket = bucket_top = reach_from_below = 0
+    for rank in range(1, count + 1):
+        number, previous_reach = order[rank - 1], reach
+        highest = highest_within(distinct[number], alpha)
+        while reach < count and distinct[order[reach]] <= highest:
+            reach += 1
+        if rank > bucket_top:
+            bucket, bucket_top, reach_from_below = bucket + 1, reach, previous_reach
+        of_value[number, RANK] = rank
+        of_value[number, REACH] = reach
+        of_value[number, BUCKET] = 2 * bucket + (rank <= reach_from_below)
+    for stream in range(ranked.shape[1]):
+        own = np.uint32(ranked[RANK, stream])
+        for row in range(3):
+            ranked[row, stream] = of_value[own, row]

@@ -1,0 +1,184 @@
+"""The paper's CM-UPALL: every maximal cluster of a sliding window, kept exact tick by tick."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comove.arrays import Floats
+from comove.clusters.answer import Answer
+from comove.clusters.deltas import Cluster, Delta, ExpiryReason, Stream
+from comove.clusters.growth import Growth, Refused
+from comove.clusters.prepare import Preparation, ticks_remembered
+from comove.clusters.roster import Roster
+from comove.clusters.rules import ClusterRules
+from comove.clusters.state import SavedSlice, Slice, TrackerState
+from comove.errors import InputError
+from comove.kernel import kernel
+from comove.validate import validate
+
+
+class Tracker:
+    """Keeps one group's clusters, and tells how each tick changes them.
+
+    The keyword arguments are the settings of `ClusterRules`.
+
+    >>> tracker = Tracker(alpha=0.2, min_streams=2, min_ticks=2, window=10)
+    >>> tracker.update({"a": 10.1, "b": 10.3, "c": 15.0})
+    []
+    >>> [(d.type, d.streams) for d in tracker.update({"a": 11.0, "b": 11.1, "c": 15.0})]
+    [('born', ('a', 'b'))]
+    """
+
+    def __init__(self, alpha: float, *, group: str = "default", seq: int = 0, **settings: Any) -> None:
+        self.rules = rules = _checked(alpha=alpha, **settings)
+        self.group = group
+        self.ticks = 0
+        self._calls = 0
+        self._recent: deque[Slice] = deque(maxlen=ticks_remembered(rules))
+        self._roster = Roster(ticks_remembered(rules))
+        self._preparation = Preparation(rules)
+        self._growth = Growth(rules)
+        self._answer = Answer(group, rules, seq)
+
+    @classmethod
+    def of(cls, group: str, rules: ClusterRules, seq: int = 0) -> Self:
+        return cls(group=group, seq=seq, **msgspec.structs.asdict(rules))
+
+    @property
+    def clusters(self) -> list[Cluster]:
+        """The answer now: every maximal cluster of the window."""
+        return list(self._answer.clusters())
+
+    @property
+    def cluster_count(self) -> int:
+        return len(self._answer)
+
+    @property
+    def seq(self) -> int:
+        """The `seq` of the next delta."""
+        return self._answer.seq
+
+    @property
+    def latest(self) -> Slice:
+        """The slice of the last tick."""
+        return self._recent[-1]
+
+    def update(self, values: ArrayLike | Mapping[Any, float | None], ts: int | None = None) -> list[Delta]:
+        """Take the next slice, as `{name: value}` or as an array in which a position is a stream.
+
+        None, NaN and infinities are missing. With fewer than two values the call is no tick, and changes
+        nothing. `ts` is the tick's time in the deltas; by default it counts the calls from 0.
+        """
+        streams: Sequence[Stream]
+        if isinstance(values, Mapping):
+            streams, row = tuple(values), _floats(list(values.values()))
+        else:
+            streams = range(len(row := _floats(values)))
+        ts = self._calls if ts is None else int(ts)
+        if self._recent and ts < self.latest.ts:
+            raise InputError(f"ts {ts} is before the last tick's, {self.latest.ts}")
+        self._calls += 1
+        return self.push(Slice(ts, streams, row)) if _clean(row) >= 2 else []
+
+    def push(self, new: Slice) -> list[Delta]:
+        """Take a slice that is known to be a tick. One marked as refused is refused again."""
+        tick, growth, answer = self.ticks, self._growth, self._answer
+        reported = self._take(new)
+        if not new.refused:
+            try:
+                step = growth.step(tick, reported, self._roster.names)
+                answer.check_size(tick, step)
+            except Refused as refusal:
+                new = self._recent[-1] = new._replace(refused=refusal.args[0])
+        deltas: list[Delta] = []
+        if new.refused:
+            deltas.append(answer.overflow(new.ts, new.refused))
+            step = growth.refuse(tick)
+        growth.accept(step)
+        deltas += answer.advance(tick, new.ts, step)
+        return deltas
+
+    def retire(self, reason: ExpiryReason) -> list[Delta]:
+        """Expire every cluster. After this only `seq` is of use."""
+        return self._answer.expire_all(self.latest.ts, reason)
+
+    def rebuilt(self, rules: ClusterRules, window: Iterable[Slice]) -> tuple[Self, list[Delta]]:
+        """A tracker with other rules that has seen the slices of `window`, and the deltas that lead there."""
+        deltas = self.retire("reconfigured")
+        successor = self.of(self.group, rules)
+        for old in window:
+            successor.push(old._replace(refused=None))
+        return successor, deltas + successor._answer.announce(self.latest.ts, self.seq)
+
+    def save(self) -> TrackerState:
+        recent, before = [], None
+        for old in self._recent:
+            streams = None if old.streams == before else list(old.streams)
+            recent.append(SavedSlice(old.ts, streams, old.values.astype("<f8").tobytes(), old.refused))
+            before = old.streams
+        answer, covers = self._answer, self._growth.sets["cover"].tolist()
+        ended = {tick: list(map(copy, entries)) for tick, entries in answer.ended.items()}
+        growing = list(map(copy, answer.growing))
+        return TrackerState(self.ticks, answer.seq, recent, dict(answer.times), growing, covers, ended)
+
+    @classmethod
+    def load(cls, group: str, rules: ClusterRules, state: TrackerState) -> Self:
+        tracker = cls.of(group, rules, state.seq)
+        tracker.ticks, tracker._calls = state.ticks - len(state.recent), state.ticks
+        streams: Sequence[Stream] = ()
+        for saved in state.recent:
+            streams = streams if saved.streams is None else tuple(saved.streams)
+            values = np.frombuffer(saved.values, "<f8").astype(np.float64)
+            tracker._take(Slice(saved.ts, streams, values, saved.refused))
+            if saved.refused:
+                tracker._growth.blank(tracker.ticks - 1)
+        growing = state.growing
+        members = tracker._roster.columns([stream for c in growing for stream in c.streams]).astype(np.uint32)
+        starts, sizes = [state.ticks - c.ticks for c in growing], [len(c.streams) for c in growing]
+        tracker._growth.restore(starts, state.covers, sizes, members)
+        tracker._answer.restore(growing, state.ended, state.times)
+        return tracker
+
+    def _take(self, new: Slice) -> Floats:
+        """Prepare and rank the slice as the next tick, and return its reported values by column."""
+        if (moved := self._roster.enrol(new.streams, self.ticks)) is not None:
+            self._preparation.move(moved)
+            self._growth.move(moved)
+        reported = self._roster.arrange(new.values)
+        self._growth.take_slice(self._preparation.prepare(reported, self.ticks), self.ticks)
+        self._recent.append(new)
+        self.ticks += 1
+        return reported
+
+
+def _checked(**settings: Any) -> ClusterRules:
+    plain = {
+        name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()
+    }
+    return validate(plain, ClusterRules)
+
+
+def _floats(values: ArrayLike | list[float | None]) -> Floats:
+    try:
+        row = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"values must be numbers or None: {error}") from None
+    if row.ndim != 1:
+        raise InputError(f"a slice has one value for each stream, but this has the shape {row.shape}")
+    return row
+
+
+@kernel
+def _clean(values: Floats) -> int:
+    """Make infinities NaN, and count the values that are left."""
+    count = 0
+    for i in range(len(values)):
+        finite = abs(values[i]) < np.inf
+        values[i] = values[i] if finite else np.nan
+        count += finite
+    return count

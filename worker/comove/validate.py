@@ -1,0 +1,37 @@
+"""Plain data to typed settings, with errors that name the key."""
+
+import re
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import msgspec
+
+from comove.errors import SettingsError
+
+Shape = TypeVar("Shape", bound=msgspec.Struct)
+
+
+def validate(
+    given: Mapping[str, Any],
+    shape: type[Shape],
+    where: str = "",
+    read_custom: Callable[[type, Any], Any] | None = None,
+) -> Shape:
+    """`where` is the table that `given` stands in, with its dot. Numbers may be given as text."""
+    for key in given:
+        if key not in shape.__struct_fields__:
+            close = get_close_matches(str(key), shape.__struct_fields__, n=1)
+            advice = (
+                f"did you mean {where}{close[0]}?"
+                if close
+                else f"known: {', '.join(shape.__struct_fields__)}"
+            )
+            raise SettingsError(f"unknown setting {where}{key}; {advice}")
+    try:
+        return msgspec.convert(given, shape, strict=False, dec_hook=read_custom)
+    except msgspec.ValidationError as error:
+        if match := re.fullmatch(r"(.*) - at `\$\.(\w+).*`", str(error), re.DOTALL):
+            problem, key = match.groups()
+            raise SettingsError(f"{where}{key} cannot be {given[key]!r}: {problem}") from None
+        raise SettingsError(f"{where}{error}") from None
