@@ -1,0 +1,1 @@
+"""Files to readings: CSV, JSON Lines and Parquet."""

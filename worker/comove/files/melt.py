@@ -1,0 +1,153 @@
+"""A table, in any layout, to readings."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from comove.arrays import Bools, Floats, Indices, Ints
+from comove.errors import InputError
+from comove.files.layout import find_layout
+from comove.files.numbers import Numbers
+from comove.files.options import FileOptions
+from comove.files.table import Block, CellError, Table, reject
+from comove.files.times import Times
+from comove.pipeline.readings import DEFAULT_GROUP, MAX_NAME_LENGTH, Readings
+
+Names = tuple[list[str], list[str], Indices]  # as in `Readings`: groups, streams, group_of
+
+
+def melt(table: Table, options: FileOptions) -> Iterator[Readings]:
+    if not table.sample:
+        return iter(())
+    melter = _Melter(table, options)
+    if not melter.layout.time:
+        return melter.rows()
+    return melter.long() if melter.layout.stream else melter.wide()
+
+
+class _Melter:
+    def __init__(self, table: Table, options: FileOptions) -> None:
+        try:
+            self.layout = layout = find_layout(table, options)
+        except InputError as error:
+            raise InputError(f"line {table.header_line}: {error}" if table.header_line else error) from None
+        self._table = table
+        self._numbers = Numbers(options.decimal, table.likely_decimal)
+        years = all(table.header[column].casefold() in ("year", "jahr", "date") for column in layout.time)
+        self._times = Times(options, may_be_years=years)
+        self._header = Block(np.array([table.header_line]), pa.array(table.header).take)
+
+    def long(self) -> Iterator[Readings]:
+        for block in self._table.blocks:
+            values = self._values(block)
+            names, stream = self._names(block, np.isfinite(values[:, 0]))
+            ts = self._time(block, self.layout.time, stream, names[1])
+            self._check_unused(block, stream, ts)
+            yield _readings(names, stream[:, None], ts[:, None], values)
+
+    def wide(self) -> Iterator[Readings]:
+        streams = [self._table.header[column] for column in self.layout.values]
+        names = [DEFAULT_GROUP], streams, np.zeros(len(streams), np.int32)
+        lengths = np.array(list(map(len, streams)))
+        for block in self._table.blocks:
+            values = self._values(block)
+            with self._locating(self._header, self.layout.values):
+                _check_names(lengths, np.logical_or.reduce(np.isfinite(values), axis=0))
+            ts = self._time(block, self.layout.time, np.zeros(len(values), np.int32), [""])
+            yield _readings(names, np.arange(len(streams), dtype=np.int32), ts[:, None], values)
+
+    def rows(self) -> Iterator[Readings]:
+        columns = self.layout.values
+        with self._locating(self._header, columns):
+            ts = self._times.read(self._header.cells(columns), np.zeros(len(columns), np.int32), [""])
+            twice = np.ones(len(ts), np.bool_)
+            twice[np.unique(ts, return_index=True)[1]] = False
+            reject(twice, self._header.cells(columns), "heads two columns: delete one")
+        seen: set[tuple[str, str]] = set()
+        for block in self._table.blocks:
+            values = self._values(block)
+            used = np.logical_or.reduce(np.isfinite(values), axis=1)
+            (groups, streams, group_of), stream = self._names(block, used)
+            with self._locating(block, self.layout.stream):
+                for row in np.flatnonzero(used).tolist():
+                    if (name := (groups[group_of[stream[row]]], streams[stream[row]])) in seen:
+                        problem = "names two rows: pass --stream-column or --group-column to tell them apart"
+                        raise CellError(row, f"{name[1]!r:.60} {problem}")
+                    seen.add(name)
+            yield _readings((groups, streams, group_of), stream[:, None], ts, values)
+
+    def _values(self, block: Block) -> Floats:
+        with self._locating(block, self.layout.values):
+            return self._numbers.read(block.cells(self.layout.values)).reshape(-1, len(block.lines)).T
+
+    def _time(self, block: Block, columns: list[int], stream: Indices, names: list[str]) -> Ints:
+        with self._locating(block, columns):
+            cells = block.cells(columns) if len(columns) == 1 else _join(block, columns, " ")
+            return self._times.read(cells, stream, names)
+
+    def _names(self, block: Block, used: Bools) -> tuple[Names, Indices]:
+        """The names in a block, and each row's position among its streams."""
+        streams, stream = self._encode(block, self.layout.stream, used)
+        if not self.layout.group:
+            return ([DEFAULT_GROUP], streams, np.zeros(len(streams), np.int32)), stream
+        groups, group = self._encode(block, self.layout.group, used, DEFAULT_GROUP)
+        pairs = pa.array(group.astype(np.int64) * len(streams) + stream).dictionary_encode()
+        group_of, name_of = np.divmod(pairs.dictionary.to_numpy(), len(streams))
+        return (groups, [streams[i] for i in name_of], group_of.astype(np.int32)), pairs.indices.to_numpy()
+
+    def _encode(
+        self, block: Block, columns: list[int], used: Bools, default: str = ""
+    ) -> tuple[list[str], Indices]:
+        encoded = _join(block, columns, "/").dictionary_encode()
+        names = [name.strip() or default for name in encoded.dictionary.to_pylist()]
+        position = encoded.indices.to_numpy()
+        with self._locating(block, columns):
+            _check_names(np.array(list(map(len, names)))[position], used)
+        return names, position
+
+    def _check_unused(self, block: Block, stream: Indices, ts: Ints) -> None:
+        """Two readings of a stream at one time, which differ in another column, may be of two streams."""
+        if not self.layout.unused:
+            return
+        order = np.lexsort((stream, ts))
+        same = np.flatnonzero((np.diff(stream[order]) == 0) & (np.diff(ts[order]) == 0))
+        for column in self.layout.unused if len(same) else ():
+            cells = block.cells([column])
+            differs = pc.not_equal(cells.take(order[same]), cells.take(order[same + 1]))
+            if (at := pc.index(differs, True).as_py()) >= 0:
+                with self._locating(block, [column]):
+                    problem = "only this column tells two readings of a stream at one time apart"
+                    fix = "add it to --stream-column, or pass it to --group-column or --ignore-columns"
+                    raise CellError(order[same[at] + 1], f"{problem}: {fix}")
+
+    @contextmanager
+    def _locating(self, block: Block, columns: Sequence[int]) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            column, row = divmod(error.at, len(block.lines))
+            name = self._table.header[columns[column]] or columns[column] + 1
+            raise InputError(f"{self._table.unit} {block.lines[row]}, column {name!r:.60}: {error}") from None
+
+
+def _join(block: Block, columns: list[int], between: str) -> pa.Array:
+    parts = [block.cells([column]).cast(pa.string()).fill_null("") for column in columns]
+    if len(parts) == 1:
+        return parts[0]
+    return pc.binary_join_element_wise(*map(pc.utf8_trim_whitespace, parts), between)
+
+
+def _check_names(lengths: Ints, used: Bools) -> None:
+    if (bad := used & ((lengths == 0) | (lengths > MAX_NAME_LENGTH))).any():
+        raise CellError(int(bad.argmax()), f"values need a name of 1 to {MAX_NAME_LENGTH} characters")
+
+
+def _readings(names: Names, stream: Indices, ts: Ints, values: Floats) -> Readings:
+    """The values that are present, row by row. `stream` and `ts` spread over their rows or columns."""
+    stream, ts, values = (np.broadcast_to(array, values.shape).flatten() for array in (stream, ts, values))
+    if not (present := np.isfinite(values)).all():
+        stream, ts, values = stream[present], ts[present], values[present]
+    return Readings(*names, stream, ts, values)

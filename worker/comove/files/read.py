@@ -1,0 +1,120 @@
+"""A file or standard input, in any format that comove knows, to batches of readings."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from tqdm import tqdm
+
+from comove.errors import InputError
+from comove.files.delimited import csv_table
+from comove.files.melt import melt
+from comove.files.options import FileOptions
+from comove.pipeline.decode import decode
+from comove.pipeline.readings import Readings
+
+PIECE = 4 << 20  # characters of text to a batch
+
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+_MOST_LINES_IN_A_CELL = 100
+
+
+def read(path: str, options: FileOptions) -> Iterator[Readings]:
+    """The readings of a file, or of standard input for "-", in the file's order and in bounded batches."""
+    name = "standard input" if path == "-" else path
+    try:
+        with ExitStack() as stack:
+            file = stack.enter_context(_open(path))
+            yield from _with_progress(filter(len, _batches(file, options, stack)), file)
+    except UnicodeError:
+        problem = f"this is not {options.encoding} text"
+        raise InputError(f"{name}: {problem}: pass --encoding, such as cp1252 or utf-16") from None
+    except (InputError, OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
+        raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _open(path: str) -> io.BufferedReader:
+    return open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else Path(path).open("rb")
+
+
+def _batches(file: io.BufferedReader, options: FileOptions, stack: ExitStack) -> Iterator[Readings]:
+    """The first bytes tell the format, as standard input has no name to go by."""
+    start = file.peek()
+    for magic, unpack in _UNPACKERS.items():
+        if start.startswith(magic):
+            return _batches(io.BufferedReader(unpack(file)), options, stack)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError("this is a ZIP archive or a workbook: unpack it, or save the sheet as CSV")
+    if start.startswith(b"PAR1"):
+        return _parquet(file, options)
+    try:
+        pieces = _pieces(stack.enter_context(io.TextIOWrapper(file, options.encoding)))
+    except LookupError:
+        raise InputError(f"--encoding {options.encoding!r} is no encoding such as cp1252 or utf-16") from None
+    first = next(pieces, "").removeprefix("\N{BYTE ORDER MARK}")
+    if first.lstrip()[:1] in ("{", ""):
+        return _json_lines(chain([first], pieces))
+    first += next(pieces, "") if first.count("\n") < 3 else ""
+    return melt(csv_table(first, pieces), options)
+
+
+def _pieces(text: io.TextIOWrapper) -> Iterator[str]:
+    """The text in pieces that end with a line, outside quotes."""
+    while piece := text.read(PIECE) + text.readline():
+        quotes = piece.count('"') if '"' in piece else 0
+        for _ in range(_MOST_LINES_IN_A_CELL):
+            if quotes % 2:
+                piece += (line := text.readline())
+                quotes += line.count('"')
+        yield piece if piece.endswith("\n") else piece + "\n"
+
+
+def _json_lines(pieces: Iterator[str]) -> Iterator[Readings]:
+    line = 1
+    for piece in pieces:
+        lines = piece.encode().split(b"\n")[:-1]
+        readings, _, unreadable = decode([text.strip() or None for text in lines], lambda _: None)
+        if unreadable:
+            at = min(unreadable)
+            expected = 'each line must be a message such as {"stream":"p1","ts":1767225600,"value":20.5}'
+            raise InputError(f"line {line + at}: {unreadable[at]}, in {lines[at].decode()!r:.80}: {expected}")
+        yield readings
+        line += len(lines)
+
+
+def _parquet(file: io.BufferedReader, options: FileOptions) -> Iterator[Readings]:
+    from comove.files.parquet import parquet_table  # slow to import
+
+    if isinstance(file.raw, io.FileIO) and file.seekable():
+        yield from melt(parquet_table(file), options)
+        return
+    with tempfile.TemporaryFile() as copy:  # Parquet is read from its end
+        shutil.copyfileobj(file, copy)
+        yield from melt(parquet_table(copy), options)
+
+
+def _with_progress(batches: Iterator[Readings], file: io.BufferedReader) -> Iterator[Readings]:
+    """Show the bytes read of a file, or the readings from a pipe, if standard error is a terminal."""
+    size = os.fstat(file.fileno()).st_size if file.seekable() else None
+    unit = "B" if size else " readings"
+    with tqdm(total=size, unit=unit, unit_scale=True, leave=False, delay=1, disable=None) as bar:
+        for batch in batches:
+            yield batch
+            bar.update(file.tell() - bar.n if size else len(batch))
