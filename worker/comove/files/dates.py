@@ -16,12 +16,13 @@ DATE = re.compile(
     rf"(?:(?:t|,?\s+){_CLOCK})?",
     re.IGNORECASE,
 )
+MONTH = re.compile(rf"({_NAME})[- ](\d{{4}})", re.IGNORECASE)
 PERIOD = re.compile(r"(\d{4})(?:[-/m](0[1-9]|1[0-2])|[- ]?q([1-4]))", re.IGNORECASE)
-COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:T?(\d{4}|\d{6})(Z?))?")
+COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[T ]?(\d\d:?\d\d(?::?\d\d)?)(Z?))?")
 
 
 def is_date(text: str) -> bool:
-    return bool(DATE.fullmatch(text) or PERIOD.fullmatch(text))
+    return bool(DATE.fullmatch(text) or MONTH.fullmatch(text) or PERIOD.fullmatch(text))
 
 
 def possible_orders(text: str) -> set[str]:
@@ -29,6 +30,8 @@ def possible_orders(text: str) -> set[str]:
     date = DATE.fullmatch(text)
     if not date or len(date[1]) > 2 or not date[3].isdigit():
         return set()
+    if date[2] == "-" and len(date[4]) < 4:  # the year may be first too
+        return {"day-first", "month-first"}
     if date[2] == "." or int(date[1]) > 12:
         return {"day-first"}
     return {"month-first"} if int(date[3]) > 12 else {"day-first", "month-first"}
@@ -39,10 +42,12 @@ def to_iso(text: str, order: str | None) -> str:
     if date := DATE.fullmatch(text.lower()):
         first, _, second, third, *clock = date.groups("")
         return _iso_date(first, second, third, order) + (_iso_clock(*clock) if clock[0] else "")
+    if month := MONTH.fullmatch(text.lower()):
+        return _iso_date(month[2], month[1], "1", order)
     if period := PERIOD.fullmatch(text):
         return f"{period[1]}-{period[2] or int(period[3]) * 3 - 2:0>2}-01"
     if date := COMPACT.fullmatch(text):
-        clock = re.findall("..", date[4] or "0000")
+        clock = re.findall(r"\d\d", date[4] or "0000")
         return f"{date[1]}-{date[2]}-{date[3]}T{':'.join(clock)}{date[5] or ''}"
     return f"{text}-01-01" if len(text) == 4 else text
 

@@ -2,9 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice, takewhile
 from typing import NamedTuple
 
+import numpy as np
+
+from comove.arrays import Ints
 from comove.errors import InputError
 from comove.files import dates
 from comove.files.numbers import MISSING
@@ -25,7 +29,8 @@ _NAMES = {
     "value": ("value", "values|val|reading|measurement|obsvalue|wert"),
     "group": ("group", "group(id|name)"),
 }
-_MOST_LONG_COLUMNS = 20  # in a wider table, KEY or HOST is one more stream
+_FEW_COLUMNS = 20  # in a wider table, KEY or HOST is one more stream
+_PRECISE_TIME = re.compile(r"\d:\d\d|^\d{9}")
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\N{RIGHT SINGLE QUOTATION MARK}\s]*([eE][-+]?\d+)?")
 
 
@@ -33,17 +38,13 @@ class Layout(NamedTuple):
     time: list[int]  # one column, or a date and a time of day; none if the header holds the times
     stream: list[int]  # none if the header names the streams
     group: list[int]
-    values: Sequence[int]
+    values: Ints
     unused: Sequence[int] = ()  # columns that must not be all that tells two readings apart
-
-
-def is_data(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or dates.is_date(cell) or dates.COMPACT.fullmatch(cell))
 
 
 def find_layout(table: Table, options: FileOptions) -> Layout:
     columns = _Columns(table, options)
-    if options.layout == "rows" or (not options.layout and columns.header_holds_times()):
+    if options.layout == "rows" or (not options.layout and columns.look_like_rows()):
         return columns.as_rows()
     time = columns.take_time()
     if options.layout == "long" or (not options.layout and columns.look_long()):
@@ -51,140 +52,150 @@ def find_layout(table: Table, options: FileOptions) -> Layout:
     return columns.as_wide(time)
 
 
+def is_data(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or dates.is_date(cell) or dates.COMPACT.fullmatch(cell))
+
+
+def suggests(role: str, name: str, *, surely: bool = False) -> bool:
+    pattern = _NAMES[role][0] if surely else "|".join(_NAMES[role])
+    return bool(re.fullmatch(pattern, re.sub(r"[\W_]", "", name.casefold())))
+
+
+def _is_text(cell: str) -> bool:
+    return not is_data(cell)
+
+
 class _Columns:
     """The columns of a table. Each is free until a role takes it."""
 
     def __init__(self, table: Table, options: FileOptions) -> None:
-        self._header, self._sample, self._options = table.header, table.sample, options
+        self._header, self._sample = table.header, table.sample
         self._free = dict.fromkeys(range(len(table.header)))
-        self._take(self._named("ignore-columns", options.ignore_columns))
+        self._take_named("--ignore-columns", options.ignore_columns)
         self._given = {
-            role: self._take(self._named(f"{role}-column", getattr(options, f"{role}_column")))
-            for role in _NAMES
+            role: self._take_named(f"--{role}-column", getattr(options, f"{role}_column")) for role in _NAMES
         }
 
-    def header_holds_times(self) -> bool:
-        names = [name for column in self._free if (name := self._header[column])]
-        if (
-            self._given["time"]
-            or not names
-            or not is_data(names[-1])
-            or (is_data(names[0]) and self._header[0])
-        ):
+    def look_like_rows(self) -> bool:
+        """Whether the header holds times, and no column does."""
+        if self._given["time"] or self._like("time") or self._holding(dates.is_date):
             return False
-        if self._like("time") or any(map(self._holds_dates, self._first())):
-            return False
-        return bool(self._given["stream"] or self._like("stream") or self._text() or dates.is_date(names[-1]))
+        times = [name for column in self._outer() if is_data(name := self._header[column])]
+        if all(map(dates.is_date, times)):
+            return len(times) > 1
+        named = self._given["stream"] or self._like("stream") or self._holding(_is_text)
+        return bool(named) and len(times) > 1 and all(t.isdigit() and len(t) == len(times[0]) for t in times)
 
     def look_long(self) -> bool:
-        if self._given["stream"] or self._given["value"]:
+        text, stream = self._holding(_is_text), self._like("stream")
+        if self._given["stream"] or self._given["value"] or set(stream) & set(text):
             return True
-        if len(self._free) > _MOST_LONG_COLUMNS:
-            return any(map(self._holds_text, self._like("stream")))
-        return bool(self._like("stream") or (self._text() and self._like("value"))) or (
-            len(self._free) == 2 and self._text() == self._first()[:1]
-        )
+        name_and_number = len(self._free) == 2 and text == self._outer()[:1]
+        value = self._like("value", surely=not text)
+        return len(self._free) <= _FEW_COLUMNS and bool(stream or value or name_and_number)
 
     def take_time(self) -> list[int]:
-        time = self._given["time"]
-        if not time:
-            dated = [column for column in self._first() if self._holds_dates(column)]
-            named = [column for column in self._like("time") if not self._holds_clock(column)]
-            time = self._take(
-                self._one("time", [c for c in named if c in dated][:1] or self._timed(named, dated))
-            )
+        time = self._given["time"] or self._take_one("time", self._likely_times())
         if is_data(name := self._header[time[0]]):
             raise InputError(f"{name!r} is no column name: add a header with a name for every column")
-        return time + self._take([c for c in self._first() if len(time) == 1 and self._holds_clock(c)][:1])
-
-    def _timed(self, named: list[int], dated: list[int]) -> list[int]:
-        settled = self._like("time", surely=True)
-        return settled or dated[:1] or named or [c for c in self._first()[:1] if not self._holds_text(c)]
+        if len(time) > 1 or self._holding(_PRECISE_TIME.search, time):
+            return time
+        return time + self._take(self._holding(dates.CLOCK.fullmatch)[:1])
 
     def as_long(self, time: list[int]) -> Layout:
-        group = self._role("group", [], needed=False)
-        stream = self._role("stream", self._text())
-        value = self._role("value", [c for c in self._free if self._header[c] and not self._holds_text(c)])
-        return Layout(
-            time, stream, group, self._one("value", value), [] if self._given["stream"] else self._first()
-        )
+        group = self._take_group()
+        stream = self._take_role("stream", self._holding(_is_text))
+        value = self._take_role("value", self._holding(_NUMBER.fullmatch))
+        unused = self._outer()
+        return Layout(time, stream, group, np.array(self._take_one("value", value)), unused)
 
     def as_wide(self, time: list[int]) -> Layout:
-        row_numbers = [0] if time[0] > 0 and self._header[0] in ("", "Unnamed: 0") else []
-        self._take(row_numbers + [column for column in self._first() if self._holds_dates(column)])
-        if text := self._text():
-            problem = f"column {self._list(text[:1])} holds text, such as {self._cells(text[0])[0]!r:.60}"
-            raise InputError(f"{problem}: pass --stream-column if it names streams, or else --ignore-columns")
+        row_numbers = [0] if self._header[0] in ("", "Unnamed: 0") else []
+        self._take(row_numbers + self._holding(dates.is_date))
+        if text := self._holding(_is_text)[:1]:
+            fix = "pass it to --stream-column if it names streams, or else to --ignore-columns"
+            raise InputError(f"column {self._list(text)} holds text: {fix}")
         counts = Counter(self._header[column] for column in self._free)
         if twice := [name for name, count in counts.items() if count > 1 and name]:
             raise InputError(f"two columns are named {twice[0]!r:.60}: rename one")
-        if self._given["group"] or not counts:
-            raise InputError(f"no column names the streams or holds values; they are {self._list()}")
-        return Layout(time, [], [], list(self._free))
+        if self._given["group"]:
+            raise InputError("--group-column needs a column of stream names too: pass --stream-column")
+        if not counts:
+            raise InputError(f"no column is left for values among {self._list()}")
+        return Layout(time, [], [], np.array(list(self._free)))
 
     def as_rows(self) -> Layout:
-        group = self._role("group", [], needed=False)
+        group, text = self._take_group(), self._holding(_is_text)
         start = next((column for column in self._free if is_data(self._header[column])), len(self._header))
-        labels = [column for column in self._free if column < start]
-        stream = self._given["stream"] or self._like("stream", surely=True) or self._text()[:1] or labels[:1]
-        if not stream or start == len(self._header):
-            raise InputError(f"--layout rows needs a column of names and then times, not {self._list()}")
-        return Layout([], stream, group, [column for column in self._free if column >= start])
-
-    def _role(self, role: str, otherwise: list[int], *, needed: bool = True) -> list[int]:
-        found = self._like(role, surely=True) or self._like(role) or otherwise
-        return self._given[role] or self._take(self._one(role, found) if found or needed else [])
-
-    def _one(self, role: str, found: list[int]) -> list[int]:
-        if len(found) != 1:
+        labels = sorted(c for c in {*text, *takewhile(start.__gt__, self._free)} if _is_text(self._header[c]))
+        named = [column for column in labels if column in text] or labels
+        stream = self._given["stream"] or self._like("stream", surely=True) or named[:1]
+        self._take(labels + stream)
+        if not stream or not self._free:
             raise InputError(
-                f"which column is the {role}? Pass --{role}-column with one of {self._list(found)}"
+                f"--layout rows needs a column of names and columns of times, not {self._list()}"
             )
-        return found
+        return Layout([], stream, group, np.array(list(self._free)))
 
-    def _named(self, flag: str, names: str | None) -> list[int]:
+    def _likely_times(self) -> list[int]:
+        """Of a period's start and end the start, and of a date and a timestamp the timestamp."""
+        clocks, dated = self._holding(dates.CLOCK.fullmatch), self._holding(dates.is_date)
+        named = [column for column in self._like("time") if column not in clocks]
+        precise = self._holding(_PRECISE_TIME.search, named)
+        named_dates = [column for column in named if column in dated]
+        if precise or named_dates or dated[:2] == [0, 1]:
+            return (precise or named_dates or dated)[:1]
+        first = self._holding(is_data, self._outer()[:1]) or clocks
+        return dated or self._like("time", surely=True) or named or first
+
+    def _take_group(self) -> list[int]:
+        return self._take_role("group", []) if self._given["group"] or self._like("group") else []
+
+    def _take_role(self, role: str, otherwise: list[int]) -> list[int]:
+        return self._given[role] or self._take_one(
+            role, self._like(role, surely=True) or self._like(role) or otherwise
+        )
+
+    def _take_one(self, role: str, found: list[int]) -> list[int]:
+        if len(found) != 1:
+            fix = f"Pass --{role}-column with one of {self._list(found)}, or see --layout"
+            raise InputError(f"which column is the {role}? {fix}")
+        return self._take(found)
+
+    def _take_named(self, flag: str, names: str | None) -> list[int]:
         if not names:
             return []
         found = []
         for name in [names] if names in self._header else map(str.strip, names.split(",")):
             same = [c for c in self._free if self._header[c] == name]
             same = same or [c for c in self._free if self._header[c].casefold() == name.casefold()]
-            if not same or (len(same) > 1 and flag != "ignore-columns"):
+            if not same or (len(same) > 1 and flag != "--ignore-columns"):
                 raise InputError(
-                    f"--{flag}: {len(same) or 'no'} columns are named {name!r} among {self._list()}"
+                    f"{flag}: {len(same) or 'no'} columns are named {name!r} among {self._list()}"
                 )
             found += same
-        return found
-
-    def _like(self, role: str, *, surely: bool = False) -> list[int]:
-        pattern = _NAMES[role][0] if surely else "|".join(_NAMES[role])
-        plain = {c: re.sub(r"[\W_]", "", self._header[c].casefold()) for c in self._first()}
-        return [column for column, name in plain.items() if re.fullmatch(pattern, name)]
+        return self._take(found)
 
     def _take(self, columns: list[int]) -> list[int]:
         for column in columns:
             self._free.pop(column, None)
         return columns
 
-    def _first(self) -> list[int]:
-        """The free columns that may have a role: those at either end."""
-        free = list(self._free)
-        return free[:_MOST_LONG_COLUMNS] + free[_MOST_LONG_COLUMNS:][-1:]
+    def _outer(self) -> list[int]:
+        """The free columns that may have a role: the first few and the last."""
+        return sorted({*islice(self._free, _FEW_COLUMNS), *islice(reversed(self._free), 1)})
 
-    def _text(self) -> list[int]:
-        return [column for column in self._first() if self._holds_text(column)]
+    def _like(self, role: str, *, surely: bool = False) -> list[int]:
+        return [column for column in self._outer() if suggests(role, self._header[column], surely=surely)]
 
-    def _cells(self, column: int) -> list[str]:
-        return [row[column] for row in self._sample if row[column].lower() not in MISSING]
+    def _holding(self, test: Callable[[str], object], among: list[int] | None = None) -> list[int]:
+        """The columns in which most of the sample's cells pass the test."""
 
-    def _holds_text(self, column: int) -> bool:
-        return any(not is_data(cell) for cell in self._cells(column)[:1])
+        def votes(column: int) -> int:
+            cells = (row[column] for row in self._sample if row[column].lower() not in MISSING)
+            return sum(1 if test(cell) else -1 for cell in cells)
 
-    def _holds_dates(self, column: int) -> bool:
-        return any(map(dates.is_date, self._cells(column)[:1]))
-
-    def _holds_clock(self, column: int) -> bool:
-        return any(map(dates.CLOCK.fullmatch, self._cells(column)[:1]))
+        return [column for column in (self._outer() if among is None else among) if votes(column) > 0]
 
     def _list(self, columns: Sequence[int] = ()) -> str:
         names = [self._header[column] for column in columns] or self._header

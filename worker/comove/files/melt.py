@@ -1,6 +1,6 @@
 """A table, in any layout, to readings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,7 +12,7 @@ from comove.errors import InputError
 from comove.files.layout import find_layout
 from comove.files.numbers import Numbers
 from comove.files.options import FileOptions
-from comove.files.table import Block, CellError, Table, reject
+from comove.files.table import Block, CellError, Columns, Table, reject
 from comove.files.times import Times
 from comove.pipeline.readings import DEFAULT_GROUP, MAX_NAME_LENGTH, Readings
 
@@ -49,7 +49,7 @@ class _Melter:
             yield _readings(names, stream[:, None], ts[:, None], values)
 
     def wide(self) -> Iterator[Readings]:
-        streams = [self._table.header[column] for column in self.layout.values]
+        streams = [_tidy(self._table.header[column]) for column in self.layout.values]
         names = [DEFAULT_GROUP], streams, np.zeros(len(streams), np.int32)
         lengths = np.array(list(map(len, streams)))
         for block in self._table.blocks:
@@ -102,7 +102,7 @@ class _Melter:
         self, block: Block, columns: list[int], used: Bools, default: str = ""
     ) -> tuple[list[str], Indices]:
         encoded = _join(block, columns, "/").dictionary_encode()
-        names = [name.strip() or default for name in encoded.dictionary.to_pylist()]
+        names = [_tidy(name) or default for name in encoded.dictionary.to_pylist()]
         position = encoded.indices.to_numpy()
         with self._locating(block, columns):
             _check_names(np.array(list(map(len, names)))[position], used)
@@ -124,12 +124,12 @@ class _Melter:
                     raise CellError(order[same[at] + 1], f"{problem}: {fix}")
 
     @contextmanager
-    def _locating(self, block: Block, columns: Sequence[int]) -> Iterator[None]:
+    def _locating(self, block: Block, columns: Columns) -> Iterator[None]:
         try:
             yield
         except CellError as error:
             column, row = divmod(error.at, len(block.lines))
-            name = self._table.header[columns[column]] or columns[column] + 1
+            name = self._table.header[columns[column]] or int(columns[column]) + 1
             raise InputError(f"{self._table.unit} {block.lines[row]}, column {name!r:.60}: {error}") from None
 
 
@@ -138,6 +138,10 @@ def _join(block: Block, columns: list[int], between: str) -> pa.Array:
     if len(parts) == 1:
         return parts[0]
     return pc.binary_join_element_wise(*map(pc.utf8_trim_whitespace, parts), between)
+
+
+def _tidy(name: str) -> str:
+    return name.strip().replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _check_names(lengths: Ints, used: Bools) -> None:

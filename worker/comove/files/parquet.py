@@ -1,6 +1,6 @@
 """Parquet as a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from comove.files.table import Block, Table
+from comove.files.table import Block, Columns, Table
 
 _BLOCK_CELLS = 1_000_000
 
@@ -17,12 +17,12 @@ _BLOCK_CELLS = 1_000_000
 def parquet_table(source: IO[bytes]) -> Table:
     file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False)
     header = [name.strip().replace("__index_level_0__", "") for name in file.schema_arrow.names]
-    batches = file.iter_batches(max(1, _BLOCK_CELLS // max(1, len(header))))
+    batches = file.iter_batches(max(1, _BLOCK_CELLS // max(1, len(header))), use_threads=False)
     if (first := next(batches, None)) is None:
-        return Table(header, 0, [], iter(()))
+        return Table(header, 0, [], iter(()), "row", "point")
     columns = [_as_text(column).fill_null("").to_pylist() for column in first[:10].columns]
     sample = list(map(list, zip(*columns, strict=True)))
-    return Table(header, 0, sample, _blocks(chain([first], batches)), unit="row", likely_decimal="point")
+    return Table(header, 0, sample, _blocks(chain([first], batches)), "row", "point")
 
 
 def _blocks(batches: Iterator[pa.RecordBatch]) -> Iterator[Block]:
@@ -32,9 +32,9 @@ def _blocks(batches: Iterator[pa.RecordBatch]) -> Iterator[Block]:
         row += len(batch)
 
 
-def _cells(batch: pa.RecordBatch, columns: Sequence[int]) -> pa.Array:
+def _cells(batch: pa.RecordBatch, columns: Columns) -> pa.Array:
     """Doubles and timestamps stay as they are. The rest goes by its digits, so a float32 of 0.1 is 0.1."""
-    arrays = [batch.column(column) for column in columns]
+    arrays = [batch.column(int(column)) for column in columns]
     kind = arrays[0].type
     as_is = all(array.type == kind for array in arrays) and (
         kind == pa.float64() or pa.types.is_timestamp(kind)

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -33,6 +34,7 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
+_JSON = re.compile(r'\A\s*{|^[\s\[]*{\s*"', re.MULTILINE)
 _MOST_LINES_IN_A_CELL = 100
 
 
@@ -42,7 +44,10 @@ def read(path: str, options: FileOptions) -> Iterator[Readings]:
     try:
         with ExitStack() as stack:
             file = stack.enter_context(_open(path))
-            yield from _with_progress(filter(len, _batches(file, options, stack)), file)
+            batches = filter(len, _batches(file, options, stack))
+            if (first := next(batches, None)) is None:
+                raise InputError("there are no readings in it")
+            yield from _with_progress(chain([first], batches), file)
     except UnicodeError:
         problem = f"this is not {options.encoding} text"
         raise InputError(f"{name}: {problem}: pass --encoding, such as cp1252 or utf-16") from None
@@ -69,9 +74,8 @@ def _batches(file: io.BufferedReader, options: FileOptions, stack: ExitStack) ->
     except LookupError:
         raise InputError(f"--encoding {options.encoding!r} is no encoding such as cp1252 or utf-16") from None
     first = next(pieces, "").removeprefix("\N{BYTE ORDER MARK}")
-    if first.lstrip()[:1] in ("{", ""):
+    if not first.strip() or _JSON.search(first, endpos=2000):
         return _json_lines(chain([first], pieces))
-    first += next(pieces, "") if first.count("\n") < 3 else ""
     return melt(csv_table(first, pieces), options)
 
 

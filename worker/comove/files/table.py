@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 from comove.arrays import Bools, Ints
 from comove.errors import InputError
 
+Columns = Sequence[int] | Ints
+
 
 class Block(NamedTuple):
     lines: Ints  # where in the file each row stands
-    cells: Callable[[Sequence[int]], pa.Array]  # these columns, one after another; an empty cell is null
+    cells: Callable[[Columns], pa.Array]  # these columns, one after another; an empty cell is null
 
 
 class Table(NamedTuple):
@@ -20,8 +22,8 @@ class Table(NamedTuple):
     header_line: int
     sample: list[list[str]]  # the first rows, each as long as the header
     blocks: Iterator[Block]
-    unit: str = "line"  # what `Block.lines` counts
-    likely_decimal: str | None = None  # what settles 1.234 where no other number does
+    unit: str  # what `Block.lines` counts
+    likely_decimal: str | None  # what settles 1.234 where no other number does
 
 
 class CellError(InputError):

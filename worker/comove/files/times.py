@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from comove.arrays import Indices, Ints
+from comove.arrays import Floats, Indices, Ints
 from comove.errors import InputError
 from comove.files import dates
 from comove.files.options import FileOptions
@@ -28,7 +28,7 @@ class Times:
     def read(self, cells: pa.Array, stream: Indices, names: list[str]) -> Ints:
         """Cell `i` is a time of the stream `names[stream[i]]`."""
         if cells.null_count:
-            reject(cells.is_null(), cells, "is no time: fill it in, or delete the row")
+            raise CellError(pc.index(cells.is_null(), True).as_py(), "no time: fill it in, or delete the row")
         runs = pc.run_end_encode(cells)
         ends = runs.run_ends.to_numpy()
         lengths = np.diff(ends, prepend=0)
@@ -56,7 +56,7 @@ class Times:
                 return _from_epoch(cells), False
         return _from_iso(cells, "UTC") or _from_iso(cells, None) or self._from_spelled(cells)
 
-    def _find_number_spelling(self, cells: pa.Array, numbers: np.ndarray) -> str | None:
+    def _find_number_spelling(self, cells: pa.Array, numbers: Floats) -> str:
         if ((numbers >= _SPREADSHEET_1970) & (numbers < _SPREADSHEET_2100)).all():
             problem = (
                 "may count days, as spreadsheets do, or seconds: pass --dates spreadsheet or --dates epoch"
@@ -79,8 +79,9 @@ class Times:
         iso = pa.array([dates.to_iso(text, self._spelling) for text in texts]).take(distinct.indices)
         if parsed := _from_iso(iso, "UTC") or _from_iso(iso, None):
             return parsed
-        if self._spelling == "epoch" or try_cast(cells[:1], pa.int64()):
-            _from_epoch(cells)
+        if self._spelling == "epoch" or (texts[0].replace(".", "").isdigit() and iso[0] == cells[0]):
+            text = pc.match_substring_regex(cells, r"[^\d.]|^$")
+            reject(text, cells, "is not an epoch number, as the times before it are")
         raise _first_unreadable(iso, cells)
 
 

@@ -54,17 +54,20 @@ class Zone:
         if entering:
             self._in_order, self._second_pass, self._seen = before <= wall, False, set()
         again = (stream, wall) in self._seen or (self._in_order and wall < before)
-        shown = np.datetime64(wall // SECOND, "s")
         if again and not self._name:
-            problem = f"{shown} comes round again, as local time does when the clocks go back"
+            problem = f"{_show(wall)} comes round again, as local time does when the clocks go back"
             raise CellError(row, f"{problem}: pass --timezone with the file's zone (Europe/Berlin, UTC, ...)")
         if self._name and (not self._in_order or (again and self._second_pass)):
-            problem = f"{shown} happens twice in {self._name}, and the order of the rows does not tell which"
+            problem = f"{_show(wall)} happens twice in {self._name}, and the rows' order does not tell which"
             raise CellError(row, f"{problem}: put them in time order, or write the times with their offsets")
         if again:
             self._second_pass, self._seen = True, set()
         self._seen.add((stream, wall))
         return self._second_pass
+
+
+def _show(wall: int) -> str:
+    return str(np.datetime64(wall // SECOND, "s"))
 
 
 def _may_repeat(wall: Ints) -> Bools:

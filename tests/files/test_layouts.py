@@ -1,0 +1,122 @@
+import pytest
+
+DAY_1, DAY_2 = 1710288000, 1710374400  # 13 and 14 March 2024
+CLEAN = [("a", DAY_1, 1.5), ("b", DAY_1, 2.0), ("a", DAY_2, -3.25)]
+
+SAME = {
+    "long": "stream,ts,value\na,2024-03-13,1.5\nb,2024-03-13,2\na,2024-03-14,-3.25\n",
+    "synonyms": "Reading,Date,Sensor ID\n1.5,2024-03-13,a\n2,2024-03-13,b\n-3.25,2024-03-14,a",
+    "unknown names": "when,city,rain\n2024-03-13,a,1.5\n2024-03-13,b,2\n2024-03-14,a,-3.25\n",
+    "extra column": "id,ts,value,unit\na,2024-03-13,1.5,m\nb,2024-03-13,2,m\na,2024-03-14,-3.25,m\n",
+    "wide": "date,a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
+    "time last": "a,b,date\n1.5,2,2024-03-13\n-3.25,,2024-03-14\n",
+    "unnamed time": ",a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
+    "row numbers": ",date,a,b\n0,2024-03-13,1.5,2\n1,2024-03-14,-3.25,\n",
+    "start and end": "von;bis;a;b\n13.03.2024;14.03.2024;1,5;2\n14.03.2024;15.03.2024;-3,25;-\n",
+    "date and epoch": f"date,time,a,b\n2024-03-01,{DAY_1},1.5,2\n2024-03-01,{DAY_2},-3.25,\n",
+    "rows": "name,code,2024-03-13,2024-03-14\na,x,1.5,-3.25\nb,y,2,\n",
+    "rows with notes": "name,2024-03-13,2024-03-14,note\na,1.5,-3.25,ok\nb,2,,\n",
+    "tabs": "date\ta\tb\n2024-03-13\t1.5\t2\n2024-03-14\t-3.25\t\n",
+    "bars and spaces": "date | a | b\n2024-03-13 | 1.5 | 2\n2024-03-14 | -3.25 |  \n",
+    "windows": "\ufeffsep=;\r\nDATE;a;b\r\n2024-03-13;1,5;2\r\n2024-03-14;-3,25;\r\n",
+    "quoted": '"date","a","b"\n"2024-03-13","1,5","2"\n"2024-03-14","-3,25",""\n',
+    "titles": "Report,,\nMade,2024-04-01\n\ndate,a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
+    "wide title": "Rain, by site, in March\ndate,a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
+    "units": "date,a,b\n,mm,cm\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
+    "empty rows": "\ndate,a,b\n\n2024-03-13,1.5,2\n,,\n  \n2024-03-14,-3.25,\n\n",
+    "uneven rows": "date,a,b,\n2024-03-13,1.5,2,,\n2024-03-14,-3.25\n",
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_every_form_gives_the_same_readings(readings, text):
+    assert sorted(readings(text)) == sorted(CLEAN)
+
+
+REFUSED = [
+    (
+        "host,ts,cpu,mem\na,1,2,3\n",
+        "line 1: which column is the value? Pass --value-column with one of 'cpu', 'mem'",
+    ),
+    ("host,metric,ts,value\na,b,1,2\n", "--stream-column with one of 'host', 'metric'"),
+    ("ts,value\n1,2\n1,3\n", "which column is the stream?"),
+    ("stream,ts,value,value\na,1,2,3\n", "which column is the value?"),
+    ("id,made,sent,value\na,2024-01-01,2024-01-02,1\n", "--time-column with one of 'made', 'sent'"),
+    ("ts,a,b,a\n1,2,3,4\n", "two columns are named 'a'"),
+    ("ts,a,b,note\n1,2,3,fine\n", "column 'note' holds text"),
+    ("ts,a,,b\n1,2,3,4\n", "line 1, column 3: values need a name"),
+    ("stream,ts,value\na,1,2\n,1,3\n", "line 3, column 'stream': values need a name"),
+    (f"stream,ts,value\n{'a' * 1025},1,2\n", "a name of 1 to 1024 characters"),
+    ("stream,ts,value,site\na,1,2,x\na,1,3,y\n", "line 3, column 'site': only this column tells"),
+    ("name,2020,2021\na,1,2\na,3,4\n", "line 3, column 'name': 'a' names two rows"),
+    ("name,2020,2020\na,1,2\n", "'2020' heads two columns"),
+    ("name,2020,2021,sum\na,1,2,3\n", "line 1, column 'sum': 'sum' is not a time"),
+    ("2024-03-13,1,2\n2024-03-14,3,4\n", "add a header"),
+    ("a,1767225600,20\nb,1767225600,21\n", "which column is the time?"),
+    ("ts,a\n1,2\n2,3\n3,4,5\n4,5\n5,6\n", "line 4: 3 cells under a header of 2"),
+    ('ts,stream,value\n1,a,2\n2,"b,3\n3,c,4\n', "line 3: a quote is never closed"),
+    ('ts,value,stream\n1,2,a\n2,3,"b\n3,4,c\n', "line 3: a quote is never closed"),
+    ("stream,ts,value\na,1,2\nb;1;3\nc,1,4\n", "line 3, column 'ts': no time"),
+    ("ts a b\n1 2 3\n", "commas, semicolons, tabs or bars"),
+    ("ts,a,b\n", "no readings"),
+    ("", "no readings"),
+]
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED)
+def test_what_is_unclear_is_named(error, text, message):
+    assert message in error(text)
+
+
+def test_options_choose_the_columns(readings, error):
+    text = "Site,host,metric,at,low,high\nx,h,cpu,5,1,2\ny,h,cpu,5,3,4\n"
+    chosen = {"group_column": "site", "stream_column": "host,metric", "time_column": "at"}
+    assert readings(text, **chosen, value_column="high") == [("x:h/cpu", 5, 2), ("y:h/cpu", 5, 4)]
+    assert readings(text, **chosen, ignore_columns="high") == [("x:h/cpu", 5, 1), ("y:h/cpu", 5, 3)]
+    assert "--time-column: no columns are named 'when' among 'Site', 'host'" in error(
+        text, time_column="when"
+    )
+
+
+def test_layout_can_be_forced(readings):
+    assert readings("ts,id,value\n1,7,8\n") == [("7", 1, 8)]
+    assert readings("ts,id,value\n1,7,8\n", layout="wide") == [("id", 1, 7), ("value", 1, 8)]
+    assert readings("name,9,10\na,7,8\n", layout="rows") == [("a", 9, 7), ("a", 10, 8)]
+
+
+def test_a_name_may_be_in_several_groups(readings):
+    text = "group,stream,ts,value\nx,a,1,1\ny,a,1,2\n,a,1,3\nx,b,2,4\n"
+    assert readings(text) == [("x:a", 1, 1), ("y:a", 1, 2), ("a", 1, 3), ("x:b", 2, 4)]
+
+
+@pytest.mark.parametrize("end", ["", "\n,,\n"])
+def test_names_are_kept_as_written(readings, end):
+    text = 'stream,ts,value\nNA,1,1\n007,1,2\n"a,""b""\nc",1,3\n5" pipe,1,4\nZürich,1,5' + end
+    assert [name for name, _, _ in readings(text)] == ["NA", "007", 'a,"b"\nc', '5" pipe', "Zürich"]
+
+
+def test_streams_may_have_numbers_or_the_names_of_roles(readings):
+    assert readings("ts,2020,2021\n1,7,8\n") == [("2020", 1, 7), ("2021", 1, 8)]
+    assert readings(",T,TS\n2024-03-13,7,8\n") == [("T", DAY_1, 7), ("TS", DAY_1, 8)]
+
+
+def test_years_head_the_columns_of_a_published_table(readings):
+    text = '"Source","Bank",\n\n"Updated","2017-11-15",\n\n"Country","Code","1970","1971",\n"A, B","AB","","5",\n'
+    assert readings(text + '"C","C","6","7",\n') == [("A, B", 31536000, 5), ("C", 0, 6), ("C", 31536000, 7)]
+
+
+@pytest.mark.parametrize("width", [3, 1500])
+def test_batches_of_a_wide_file_share_their_names(batches, readings, small_pieces, width):
+    rows = [",".join(map(str, [t, *range(t, t + width)])) for t in range(30)]
+    text = "\n".join(["ts," + ",".join(f"s{i}" for i in range(width)), *rows])
+    first, *rest = batches(text)
+    assert len(rest) > 3
+    assert all(
+        b.streams is first.streams and b.groups is first.groups and b.group_of is first.group_of for b in rest
+    )
+    assert readings(text) == [(f"s{i}", t, t + i) for t in range(30) for i in range(width)]
+
+
+def test_lines_are_counted_across_batches(error, small_pieces):
+    rows = [f'"a\nb",{t},1\n\n' for t in range(30)] + [f"a,{t},1\n" for t in range(30)]
+    assert "line 123, column 'value': 'x'" in error("Title\nstream,ts,value\n" + "".join(rows) + "a,9,x\n")
