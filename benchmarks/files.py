@@ -54,7 +54,7 @@ def parse_csv(path: Path) -> pa.Table:
     return arrow_csv.read_csv(path, arrow_csv.ReadOptions(block_size=16 << 20))
 
 
-CASES = {
+CASES: dict[str, tuple[Callable[[np.ndarray, Path], None], Callable[[Path], object]]] = {
     "long": (write_long, parse_csv),
     "wide-200": (partial(write_wide, 200), parse_csv),
     "wide-30k": (partial(write_wide, 30_000), parse_csv),
@@ -91,9 +91,8 @@ def main() -> None:
             bare, _ = timed(parse, path)
             megabytes = path.stat().st_size / 1e6
         assert found == count, f"{case}: read {found} of {count} readings"
-        print(
-            f"| {case} | {megabytes:.0f} | {bare:.2f} | {ours:.2f} | {ours / bare:.2f} | {count / ours / 1e6:.1f} |"
-        )
+        figures = megabytes, bare, ours, ours / bare, count / ours / 1e6
+        print(f"| {case} |", *(f"{figure:.2f} |" for figure in figures))
 
 
 if __name__ == "__main__":

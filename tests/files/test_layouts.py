@@ -16,13 +16,14 @@ SAME = {
     "date and epoch": f"date,time,a,b\n2024-03-01,{DAY_1},1.5,2\n2024-03-01,{DAY_2},-3.25,\n",
     "rows": "name,code,2024-03-13,2024-03-14\na,x,1.5,-3.25\nb,y,2,\n",
     "rows with notes": "name,2024-03-13,2024-03-14,note\na,1.5,-3.25,ok\nb,2,,\n",
+    "rows reversed": "2024-03-14,2024-03-13,code,name\n-3.25,1.5,x,a\n,2,y,b\n",
     "tabs": "date\ta\tb\n2024-03-13\t1.5\t2\n2024-03-14\t-3.25\t\n",
     "bars and spaces": "date | a | b\n2024-03-13 | 1.5 | 2\n2024-03-14 | -3.25 |  \n",
     "windows": "\ufeffsep=;\r\nDATE;a;b\r\n2024-03-13;1,5;2\r\n2024-03-14;-3,25;\r\n",
     "quoted": '"date","a","b"\n"2024-03-13","1,5","2"\n"2024-03-14","-3,25",""\n',
     "titles": "Report,,\nMade,2024-04-01\n\ndate,a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
     "wide title": "Rain, by site, in March\ndate,a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
-    "units": "date,a,b\n,mm,cm\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
+    "units": "when,a,b\n,mm,cm\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
     "empty rows": "\ndate,a,b\n\n2024-03-13,1.5,2\n,,\n  \n2024-03-14,-3.25,\n\n",
     "uneven rows": "date,a,b,\n2024-03-13,1.5,2,,\n2024-03-14,-3.25\n",
 }
@@ -101,7 +102,8 @@ def test_streams_may_have_numbers_or_the_names_of_roles(readings):
 
 
 def test_years_head_the_columns_of_a_published_table(readings):
-    text = '"Source","Bank",\n\n"Updated","2017-11-15",\n\n"Country","Code","1970","1971",\n"A, B","AB","","5",\n'
+    text = '"Source","Bank",\n\n"Updated","2017-11-15",\n\n'
+    text += '"Country","Code","1970","1971",\n"A, B","AB","","5",\n'
     assert readings(text + '"C","C","6","7",\n') == [("A, B", 31536000, 5), ("C", 0, 6), ("C", 31536000, 7)]
 
 

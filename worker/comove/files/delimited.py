@@ -81,7 +81,8 @@ def _find_header(rows: list[_Row]) -> tuple[_Row, int]:
         raise InputError("expected columns with commas, semicolons, tabs or bars between them, or JSON Lines")
     start = next((at for at in range(1, len(rows)) if any(map(is_data, rows[at].cells))), 1)
     wide = [row for row in rows[:start] if len(row.cells) >= width]
-    header = ([row for row in wide if any(suggests("time", cell) for cell in row.cells[:20])] or wide)[-1]
+    timed = [row for row in wide if any(suggests("time", cell) for cell in row.cells[:20])]
+    header = (timed or [row for row in wide if row.cells[0]] or wide)[-1]
     units = takewhile(
         lambda row: not re.search(r"\d", "".join(row.cells)), rows[rows.index(header) + 1 : start]
     )

@@ -129,7 +129,8 @@ class _Columns:
         start = next((column for column in self._free if is_data(self._header[column])), len(self._header))
         labels = sorted(c for c in {*text, *takewhile(start.__gt__, self._free)} if _is_text(self._header[c]))
         named = [column for column in labels if column in text] or labels
-        stream = self._given["stream"] or self._like("stream", surely=True) or named[:1]
+        hinted = [column for column in self._like("stream") if column in text]
+        stream = self._given["stream"] or (self._like("stream", surely=True) or hinted or named)[:1]
         self._take(labels + stream)
         if not stream or not self._free:
             raise InputError(

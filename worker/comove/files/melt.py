@@ -151,7 +151,9 @@ def _check_names(lengths: Ints, used: Bools) -> None:
 
 def _readings(names: Names, stream: Indices, ts: Ints, values: Floats) -> Readings:
     """The values that are present, row by row. `stream` and `ts` spread over their rows or columns."""
-    stream, ts, values = (np.broadcast_to(array, values.shape).flatten() for array in (stream, ts, values))
+    stream = np.broadcast_to(stream, values.shape).flatten()
+    ts = np.broadcast_to(ts, values.shape).flatten()
+    values = values.flatten()
     if not (present := np.isfinite(values)).all():
         stream, ts, values = stream[present], ts[present], values[present]
     return Readings(*names, stream, ts, values)

@@ -23,10 +23,10 @@ class Numbers:
         self._likely = likely
 
     def read(self, cells: pa.Array) -> Floats:
-        if not pa.types.is_floating(cells.type):
+        if pa.types.is_string(cells.type):
             self._mark = self._mark or self._find_mark(cells)
             cells = _parse(cells, self._mark or "point")
-        values: Floats = cells.to_numpy(zero_copy_only=False)
+        values: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return values
 
     def _find_mark(self, cells: pa.Array) -> str | None:

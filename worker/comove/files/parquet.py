@@ -33,13 +33,13 @@ def _blocks(batches: Iterator[pa.RecordBatch]) -> Iterator[Block]:
 
 
 def _cells(batch: pa.RecordBatch, columns: Columns) -> pa.Array:
-    """Doubles and timestamps stay as they are. The rest goes by its digits, so a float32 of 0.1 is 0.1."""
+    """Narrow floats, decimals and mixed types go by their digits, so that a float32 of 0.1 is 0.1."""
     arrays = [batch.column(int(column)) for column in columns]
     kind = arrays[0].type
-    as_is = all(array.type == kind for array in arrays) and (
-        kind == pa.float64() or pa.types.is_timestamp(kind)
-    )
-    return pa.concat_arrays(arrays if as_is else list(map(_as_text, arrays)))
+    exact = kind == pa.float64() or pa.types.is_integer(kind) or pa.types.is_timestamp(kind)
+    if exact and all(array.type == kind for array in arrays):
+        return pa.concat_arrays(arrays)
+    return pa.concat_arrays(list(map(_as_text, arrays)))
 
 
 def _as_text(column: pa.Array) -> pa.Array:

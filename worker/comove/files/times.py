@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from comove.arrays import Floats, Indices, Ints
+from comove.durations import MILLISECOND
 from comove.errors import InputError
 from comove.files import dates
 from comove.files.options import FileOptions
 from comove.files.table import CellError, reject, try_cast
 from comove.files.zones import Zone
-from comove.pipeline.times import EARLIEST, LATEST, MILLISECOND, epoch_unit, to_nanoseconds
+from comove.pipeline.times import EARLIEST, LATEST, epoch_unit, to_nanoseconds
 
 _SPREADSHEET_1970, _SPREADSHEET_2100 = 25_569, 73_051
 

@@ -5,9 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from comove.arrays import Bools, Indices, Ints
+from comove.durations import SECOND
 from comove.errors import InputError
 from comove.files.table import CellError, reject
-from comove.pipeline.times import NEVER, SECOND
+from comove.pipeline.times import NEVER
 
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
