@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, dropwhile, takewhile
 from statistics import median_low
 from typing import NamedTuple
@@ -38,7 +40,8 @@ def csv_table(first: str, rest: Iterator[str]) -> Table:
     width = len(header.cells)
     sample = [row.cells + [""] * (width - len(row.cells)) for row in rows if row.line > line]
     blocks = _blocks(chain(first.split("\n", line)[line:], rest), line + 1, separator, width)
-    return Table(header.cells, header.line, sample, blocks, "line", "point" if separator == "," else None)
+    filled = (block for block in blocks if len(block.lines))
+    return Table(header.cells, header.line, sample, filled, "line", "point" if separator == "," else None)
 
 
 def _find_separator(text: str) -> str:
@@ -90,12 +93,20 @@ def _find_header(rows: list[_Row]) -> tuple[_Row, int]:
 
 
 def _blocks(pieces: Iterator[str], line: int, separator: str, width: int) -> Iterator[Block]:
-    for piece in filter(None, pieces):
-        data = piece.encode()
-        block = _by_columns(data, line, separator, width) or _by_cells(data, line, separator, width)
-        if len(block.lines):
-            yield block
-        line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    """A thread parses the next piece while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        parsing: deque[Future[Block]] = deque()
+        for piece in filter(None, pieces):
+            data = piece.encode()
+            parsing.append(pool.submit(_block, data, line, separator, width))
+            line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            if len(parsing) > 1:
+                yield parsing.popleft().result()
+        yield from map(Future.result, parsing)
+
+
+def _block(data: bytes, line: int, separator: str, width: int) -> Block:
+    return _by_columns(data, line, separator, width) or _by_cells(data, line, separator, width)
 
 
 def _by_columns(data: bytes, line: int, separator: str, width: int) -> Block | None:
