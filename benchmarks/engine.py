@@ -55,9 +55,8 @@ def main():
     import oracle
     import workloads
 
-    print(
-        "| Workload | Streams | Deltas a tick | comove, ms | Baseline, ms | Ratio |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Workload | Streams | Deltas a tick | comove, ms | Baseline, ms | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in args.names or workloads.WORKLOADS:
         values, params = workloads.load(name, args.seed)
         ours, theirs, deltas = measure(values, params, oracle)

@@ -17,7 +17,7 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=2
 
 
 @st.composite
-def cases(draw, preparations=st.just({})):
+def cases(draw, preparations=None):
     rng = random.Random(draw(st.integers(0, 2**32)))
     levels = [round(10.1 + 0.1 * i, 1) for i in range(draw(st.integers(1, 5)))]
     gaps, stay = draw(st.sampled_from([0, 0.05, 0.3])), draw(st.sampled_from([0, 0.7]))
@@ -33,7 +33,7 @@ def cases(draw, preparations=st.just({})):
         "min_ticks": min_ticks,
         "window": min_ticks + draw(st.integers(0, 4)),
     }
-    return rows, rules, draw(preparations)
+    return rows, rules, {} if preparations is None else draw(preparations)
 
 
 PREPARATIONS = st.fixed_dictionaries(

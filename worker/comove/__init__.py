@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from comove.clusters.find import find_clusters
     from comove.clusters.tracker import Tracker
     from comove.errors import ComoveError
+    from comove.kafka.subscription import subscribe
 
 __all__ = [
     "Born",
@@ -20,6 +21,7 @@ __all__ = [
     "Overflow",
     "Tracker",
     "find_clusters",
+    "subscribe",
 ]
 
 # Imported on first use, so that the command line and subscribers need not wait for Numba.
@@ -27,6 +29,7 @@ _HOMES = {
     "ComoveError": "errors",
     "Tracker": "clusters.tracker",
     "find_clusters": "clusters.find",
+    "subscribe": "kafka.subscription",
 }
 
 

@@ -1,7 +1,7 @@
 """Plain data to typed settings, with errors that name the key."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -12,12 +12,7 @@ from comove.errors import SettingsError
 Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 
-def validate(
-    given: Mapping[str, Any],
-    shape: type[Shape],
-    where: str = "",
-    read_custom: Callable[[type, Any], Any] | None = None,
-) -> Shape:
+def validate(given: Mapping[str, Any], shape: type[Shape], where: str = "") -> Shape:
     """`where` is the table that `given` stands in, with its dot. Numbers may be given as text."""
     for key in given:
         if key not in shape.__struct_fields__:
@@ -29,7 +24,7 @@ def validate(
             )
             raise SettingsError(f"unknown setting {where}{key}; {advice}")
     try:
-        return msgspec.convert(given, shape, strict=False, dec_hook=read_custom)
+        return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:
         if match := re.fullmatch(r"(.*) - at `\$\.(\w+).*`", str(error), re.DOTALL):
             problem, key = match.groups()

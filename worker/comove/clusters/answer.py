@@ -1,6 +1,5 @@
 """A group's clusters with their ids, and the deltas that tell how they change."""
 
-from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import chain
 
@@ -53,10 +52,11 @@ class Answer:
     def __len__(self) -> int:
         return len(self.growing) + self._ended_count
 
-    def clusters(self) -> Iterator[Cluster]:
-        for entries, growing in (chain.from_iterable(self.ended.values()), False), (self.growing, True):
-            for c in entries:
-                yield Cluster(self._group, c.id, c.start, c.end, c.ticks, len(c.streams), c.streams, growing)
+    def clusters(self, growing: bool) -> list[Cluster]:
+        return [
+            Cluster(self._group, c.id, c.start, c.end, c.ticks, len(c.streams), c.streams, growing)
+            for c in (self.growing if growing else chain.from_iterable(self.ended.values()))
+        ]
 
     def restore(self, growing: list[Entry], ended: dict[int, list[Entry]], times: dict[int, int]) -> None:
         self.growing, self.ended, self.times = growing, ended, times

@@ -34,14 +34,14 @@ class Candidates(NamedTuple):
     tally: Ints
 
 
-def empty_candidates(rules: ClusterRules) -> Candidates:
+def empty_candidates(rules: ClusterRules, max_work: int) -> Candidates:
     """This thread's buffers, emptied. They span the limits, but only the pages in use take memory."""
     sets, members = _CANDIDATES_PER_CLUSTER * rules.max_clusters, rules.max_members
     found: Candidates | None = getattr(_scratch, "found", None)
     if found is None or len(found.sets) < sets or len(found.members) < members:
         found = Candidates(np.empty(sets, SET), np.empty(members, np.uint32), np.empty(5, np.int64))
         _scratch.found = found
-    found.tally[:] = 0, 0, sets, members, rules.max_work
+    found.tally[:] = 0, 0, sets, members, max_work
     return found
 
 

@@ -5,9 +5,10 @@ import numpy as np
 from comove.arrays import Bits, Columns, Indices
 from comove.clusters.bitsets import ONE, bit_count, lowest_bit
 from comove.clusters.candidates import NEW, Candidates, add, spend
-from comove.clusters.ranks import RANK, REACH, number_distinct
+from comove.clusters.ranks import RANK, REACH
 from comove.clusters.sorting import sort_first
 from comove.kernel import kernel
+from comove.numbering import number_distinct
 
 _FEW = 64  # streams, for which looking for twins costs more than it saves
 _CHOSEN, _OPEN, _DONE, _BRANCHES = range(4)  # Bron and Kerbosch's R, P and X, and what is left to try
@@ -105,9 +106,8 @@ def _bron_kerbosch(
                 size = 0
                 for i in range(len(part)):
                     clique[size] = part[i]
-                    size += np.int64(
-                        stack[depth, _CHOSEN, vertex_of[i] >> 6] >> np.uint64(vertex_of[i] & 63) & ONE
-                    )
+                    word = stack[depth, _CHOSEN, vertex_of[i] >> 6]
+                    size += int(word >> np.uint64(vertex_of[i] & 63) & ONE != 0)
                 if spend(found.tally, len(part)) and size >= min_streams:
                     add(found, clique, size, start, NEW)
         entered = _branch(stack, depth, neighbours)

@@ -1,6 +1,6 @@
 """What a tracker reports. Each of these is one JSON object on a topic."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from msgspec import Struct
 
@@ -20,6 +20,10 @@ class Cluster(Struct, frozen=True, gc=False):
     size: int
     streams: tuple[Stream, ...]
     growing: bool
+
+    @classmethod
+    def of(cls, delta: "ClusterEvent", streams: tuple[Stream, ...], growing: bool) -> Self:
+        return cls(delta.group, delta.id, delta.start, delta.end, delta.ticks, delta.size, streams, growing)
 
 
 class Event(Struct, frozen=True, gc=False, tag_field="type", tag=str.lower):

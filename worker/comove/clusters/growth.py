@@ -51,10 +51,10 @@ class Growth:
     def take_slice(self, values: Floats, tick: int) -> None:
         rank_slice(values, self._rules.alpha, self._recent[tick % self._rules.min_ticks])
 
-    def step(self, tick: int, reported: Floats, names: AnyArray) -> Step:
+    def step(self, tick: int, reported: Floats, names: AnyArray, max_work: int) -> Step:
         """Work out what the slice last taken changes. That counts once it is passed to `accept`."""
         rules = self._rules
-        found = empty_candidates(rules)
+        found = empty_candidates(rules, max_work)
         ranked = self._recent[tick % rules.min_ticks]
         fates, left = extend(self.sets, self.members, ranked, rules.min_streams, found)
         search(self._recent, rules.min_streams, tick - rules.min_ticks + 1, found)
@@ -116,7 +116,7 @@ def _members_of(sets: Sets, members: Columns) -> tuple[Columns, Ints]:
 def _losses(
     sets: Sets, members: Columns, fates: Indices, left: Bools, reported: Floats, successors: Sets
 ) -> tuple[Ints, Ints, Columns, Ints, Ints]:
-    """The rows that ended, with their reasons, leavers and the bounds between those; and the subsumed rows."""
+    """The rows that ended, their reasons, their leavers with the bounds between, and the rows subsumed."""
     goes_on = np.zeros(len(sets), np.bool_)
     for row in range(len(successors)):
         if successors[row]["parent"] != NEW:

@@ -14,7 +14,7 @@ ABSENT = -1
 
 
 class Roster:
-    """Streams have columns in order of name, so nothing depends on the order in which they were first seen."""
+    """Columns are in order of name, so nothing depends on the order in which streams were first seen."""
 
     def __init__(self, memory: int) -> None:
         self.names = np.empty(0, object)

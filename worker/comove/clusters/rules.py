@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 Compare = Literal["value", "change", "relative_change"]
 
+UNLIMITED = 10**18
 MAX_TICKS = 10_000  # of anything for which a value is kept for every stream at every tick
 
 
@@ -36,7 +37,7 @@ class ClusterRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         int, Meta(ge=1, le=10**9, description="refuse a tick whose clusters' sizes add up to more")
     ] = 20_000_000
     max_work: Annotated[
-        int, Meta(ge=1, le=10**18, description="refuse a tick that takes more counted steps")
+        int, Meta(ge=1, le=UNLIMITED, description="refuse a tick that takes more counted steps")
     ] = 2_000_000_000
 
     def __post_init__(self) -> None:

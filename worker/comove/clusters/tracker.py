@@ -1,7 +1,7 @@
 """The paper's CM-UPALL: every maximal cluster of a sliding window, kept exact tick by tick."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from comove.clusters.deltas import Cluster, Delta, ExpiryReason, Stream
 from comove.clusters.growth import Growth, Refused
 from comove.clusters.prepare import Preparation, ticks_remembered
 from comove.clusters.roster import Roster
-from comove.clusters.rules import ClusterRules
+from comove.clusters.rules import UNLIMITED, ClusterRules
 from comove.clusters.state import SavedSlice, Slice, TrackerState
 from comove.errors import InputError
 from comove.kernel import kernel
@@ -52,7 +52,12 @@ class Tracker:
     @property
     def clusters(self) -> list[Cluster]:
         """The answer now: every maximal cluster of the window."""
-        return list(self._answer.clusters())
+        return self._answer.clusters(growing=False) + self.growing
+
+    @property
+    def growing(self) -> list[Cluster]:
+        """The clusters that reach the last tick."""
+        return self._answer.clusters(growing=True)
 
     @property
     def cluster_count(self) -> int:
@@ -85,13 +90,15 @@ class Tracker:
         self._calls += 1
         return self.push(Slice(ts, streams, row)) if _clean(row) >= 2 else []
 
-    def push(self, new: Slice) -> list[Delta]:
-        """Take a slice that is known to be a tick. One marked as refused is refused again."""
+    def push(self, new: Slice, settled: bool = False) -> list[Delta]:
+        """Take a slice that is known to be a tick. If `settled`, it says itself whether it is refused."""
         tick, growth, answer = self.ticks, self._growth, self._answer
         reported = self._take(new)
         if not new.refused:
             try:
-                step = growth.step(tick, reported, self._roster.names)
+                step = growth.step(
+                    tick, reported, self._roster.names, UNLIMITED if settled else self.rules.max_work
+                )
                 answer.check_size(tick, step)
             except Refused as refusal:
                 new = self._recent[-1] = new._replace(refused=refusal.args[0])
@@ -107,10 +114,11 @@ class Tracker:
         """Expire every cluster. After this only `seq` is of use."""
         return self._answer.expire_all(self.latest.ts, reason)
 
-    def rebuilt(self, rules: ClusterRules, window: Iterable[Slice]) -> tuple[Self, list[Delta]]:
+    def rebuilt(self, rules: ClusterRules, window: Sequence[Slice]) -> tuple[Self, list[Delta]]:
         """A tracker with other rules that has seen the slices of `window`, and the deltas that lead there."""
         deltas = self.retire("reconfigured")
         successor = self.of(self.group, rules)
+        successor.ticks = self.ticks - len(window)
         for old in window:
             successor.push(old._replace(refused=None))
         return successor, deltas + successor._answer.announce(self.latest.ts, self.seq)

@@ -114,7 +114,7 @@ def _times(
     if stamps and set(map(type, stamps)) == {int}:
         whole = np.array(stamps)
         if whole.dtype == np.int64 and (unit := epoch_unit(whole)):
-            return whole * unit
+            return np.multiply(whole, unit, dtype=np.int64)
 
     known: dict[int | float | str, int] = {}
     times = []

@@ -5,15 +5,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from comove.arrays import Ints
+from comove.durations import MILLISECOND, SECOND
 from comove.errors import InputError
-
-MILLISECOND = 1_000_000
-SECOND = 1_000_000_000
 
 # The years 1700 to 2250 leave room in 64 bits to add a tick and a grace period.
 EARLIEST = -8_520_336_000 * SECOND
 LATEST = 8_835_955_200 * SECOND
 NEVER = EARLIEST - 1
+FOREVER = 9_000_000_000 * SECOND
 
 # An epoch number under the first bound is in seconds; each further bound starts a finer unit.
 _UNIT_BOUNDS = (10**11, 10**14, 10**17)

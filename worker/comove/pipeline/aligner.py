@@ -1,0 +1,151 @@
+"""Readings in, in any order across partitions; each group's slices out, in order of time."""
+
+from collections.abc import Callable, Generator, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from comove.arrays import AnyArray, Bools, Ints
+from comove.clusters.state import Slice
+from comove.pipeline.directory import Directory
+from comove.pipeline.held import Held
+from comove.pipeline.intervals import admit
+from comove.pipeline.parked import PARKED, Parked
+from comove.pipeline.progress import Progress, Source
+from comove.pipeline.readings import Readings, StoredReadings
+from comove.pipeline.rules import Rulebook
+from comove.pipeline.times import FOREVER, NEVER
+
+MAX_HELD = 1_000_000  # readings in memory, of 24 bytes each; further batches are parked
+_GAPS_PER_NAME = 8  # missing values in slices that pay for numbering one stream anew
+_FEW_NAMES = 1_000
+
+# Gives the parked batches with these rising numbers again, each with its `latest`.
+Fetch = Callable[[list[int]], Iterable[tuple[Readings, int]]]
+
+
+class GroupTimes(NamedTuple):
+    closed: int
+    reached: int
+    seen: int
+
+
+class AlignerState(Struct):
+    positions: dict[Source, int]
+    groups: dict[str, GroupTimes]
+    released: dict[str, int]
+    held: StoredReadings
+    parked: bytes  # rows of PARKED, whose groups are positions in `held.groups`
+
+
+class Aligner:
+    """It has no clock and does no I/O: callers say what time it is, and fetch what was parked."""
+
+    def __init__(self, rulebook: Rulebook, idle_timeout: int, max_held: int = MAX_HELD) -> None:
+        self.directory = Directory(rulebook)
+        self.progress = Progress(self.directory.groups, idle_timeout)
+        self.held = Held(self.directory, max_held)
+        self.parked = Parked()
+        self._max_held = max_held
+        self._refused = self._waste_tidied = 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the next batch will be parked."""
+        return len(self.held.table) >= self._max_held
+
+    def add(
+        self, batch: int, readings: Readings, source: Source | None, now: int, latest: int = FOREVER
+    ) -> Bools:
+        """Take a batch. Returns which readings are refused, for being late or after `latest`."""
+        self._tidy()
+        rows, refused = self._admit(readings, latest)
+        self._refused += len(readings) - len(rows)
+        self.progress.witness(rows, source, now)
+        if self.is_full:
+            self.parked.add(batch, rows)
+        else:
+            self.held.add(rows)
+        return refused
+
+    def complete(self, now: int) -> Ints | None:
+        """The bounds to `close` by, if that would close anything."""
+        bounds = self.progress.complete(now)
+        return bounds if (self._earliest_open() < bounds).any() else None
+
+    def everything(self) -> Ints:
+        """The bounds to `close` by once the input has ended."""
+        return np.full(len(self.directory.groups), FOREVER)
+
+    def close(self, bounds: Ints, fetch: Fetch) -> Generator[tuple[str, Slice]]:
+        """The slices before each group's bound. The caller may stop early, by closing the generator."""
+        while True:
+            parked = self.parked.earliest(len(bounds))
+            yield from self.held.close(
+                np.minimum(bounds, parked - parked % self.directory.groups.rows["tick"])
+            )
+            wanted = self.parked.take(bounds, self._max_held // 2)
+            if not wanted:
+                return
+            for groups, (readings, latest) in zip(wanted.values(), fetch(list(wanted)), strict=True):
+                rows, _ = self._admit(readings, latest)
+                self.held.add(rows if len(readings.groups) == 1 else rows[np.isin(rows["group"], groups)])
+
+    def release_silent(self, duration: int) -> list[str]:
+        """Free the groups that have been silent for this long and have no tick left to close."""
+        silent = self.directory.in_use(self.progress.silent(duration, self._earliest_open()))
+        if silent:
+            bounds = np.full(len(self.directory.groups), NEVER)
+            bounds[silent] = FOREVER
+            self.held.lone += len(self.held.take(bounds))
+            self.parked.take(bounds, FOREVER)
+        for number in silent:
+            self.directory.release(number)
+            self.progress.forget(number)
+        return [self.directory.names[number] for number in silent]
+
+    def save(self) -> AlignerState:
+        directory = self.directory
+        closed, (reached, seen) = directory.groups.rows["closed"].tolist(), self.progress.save()
+        groups = {name: GroupTimes(closed[n], reached[n], seen[n]) for name, n in directory.numbers.items()}
+        held, parked = directory.to_readings(self.held.table.rows).store(), self.parked.table.rows.tobytes()
+        return AlignerState(dict(self.progress.positions), groups, dict(directory.released), held, parked)
+
+    def load(self, state: AlignerState, closed_since: dict[str, int], now: int) -> None:
+        """`closed_since` has the end of each group's last tick, where that closed after `state` was saved."""
+        directory = self.directory
+        directory.released = state.released
+        for name, closed in (
+            {name: times.closed for name, times in state.groups.items()} | closed_since
+        ).items():
+            number = directory.number(name)
+            directory.groups.rows[number]["closed"] = closed
+        rows, _ = self._admit(state.held.load(), FOREVER)
+        self.progress.witness(rows, None, now)
+        self.held.add(rows)
+        self.progress.positions.update(state.positions)
+        for name, number in directory.numbers.items():
+            _, reached, seen = state.groups.get(name) or GroupTimes(NEVER, NEVER, now)
+            self.progress.load(number, reached, now if name in closed_since else seen)
+        parked = np.frombuffer(state.parked, PARKED).copy()
+        parked["group"] = [directory.numbers[state.held.groups[i]] for i in parked["group"].tolist()]
+        self.parked.table.replace(parked)
+
+    def _admit(self, readings: Readings, latest: int) -> tuple[AnyArray, Bools]:
+        rows = self.directory.to_rows(readings)
+        return admit(rows, self.directory.groups.rows, latest)
+
+    def _earliest_open(self) -> Ints:
+        return np.minimum(self.held.earliest, self.parked.earliest(len(self.directory.groups)))
+
+    def _tidy(self) -> None:
+        """Forget the streams that have no open reading, once names of no use may have piled up."""
+        waste = self.held.gaps // _GAPS_PER_NAME + 2 * (self.held.lone + self._refused)
+        new_waste = waste - self._waste_tidied
+        if new_waste > _FEW_NAMES and new_waste > sum(map(len, self.directory.streams)):
+            held = self.directory.to_readings(self.held.table.rows)
+            self.directory.forget_streams()
+            self.progress.forget_streams()
+            self.held.table.replace(self.directory.to_rows(held))
+            self._waste_tidied = waste

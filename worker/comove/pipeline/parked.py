@@ -1,0 +1,49 @@
+"""Readings that wait outside memory: batches that can be fetched again when their ticks may close."""
+
+import numpy as np
+
+from comove.arrays import AnyArray, Ints
+from comove.pipeline.table import Table
+from comove.pipeline.times import FOREVER
+
+# One row for each group of each parked batch.
+PARKED = np.dtype([("batch", "<i8"), ("group", "<i8"), ("earliest", "<i8"), ("count", "<i8")])
+
+
+class Parked:
+    def __init__(self) -> None:
+        self.table = Table(PARKED)
+
+    def add(self, batch: int, rows: AnyArray) -> None:
+        groups, position, counts = np.unique(rows["group"], return_inverse=True, return_counts=True)
+        new = self.table.grow(len(groups))
+        new["batch"], new["group"], new["earliest"], new["count"] = batch, groups, FOREVER, counts
+        np.minimum.at(new["earliest"], position, rows["ts"])
+
+    def first_batch(self) -> list[int]:
+        """The lowest batch number, if any is parked."""
+        first: list[int] = self.table.rows["batch"][:1].tolist()
+        return first
+
+    def earliest(self, groups: int) -> Ints:
+        times = np.full(groups, FOREVER)
+        np.minimum.at(times, self.table.rows["group"], self.table.rows["earliest"])
+        return times
+
+    def take(self, bounds: Ints, readings: int) -> dict[int, list[int]]:
+        """Take about this many readings from before their groups' bounds, each group's earliest first.
+
+        Returns the groups to load from each batch.
+        """
+        rows = self.table.rows
+        due = np.flatnonzero(rows["earliest"] < bounds[rows["group"]])
+        due = due[np.lexsort((rows["earliest"][due], rows["group"][due]))]
+        turn = np.arange(len(due)) - np.searchsorted(rows["group"][due], rows["group"][due])
+        due = due[np.argsort(turn, kind="stable")]
+        due = due[: np.searchsorted(np.cumsum(rows["count"][due]), readings) + 1]
+        wanted: dict[int, list[int]] = {}
+        for batch, group, _, _ in rows[np.sort(due)].tolist():
+            wanted.setdefault(batch, []).append(group)
+        if wanted:
+            self.table.replace(np.delete(rows, due))
+        return wanted

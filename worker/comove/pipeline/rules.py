@@ -1,0 +1,34 @@
+"""The settings that apply to each group."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from comove.clusters.rules import ClusterRules
+from comove.durations import DAY, HOUR, SECOND
+
+
+class AlignRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Each of these is a duration in nanoseconds."""
+
+    tick: Annotated[int, Meta(description="length of a tick")] = SECOND
+    grace: Annotated[int, Meta(description="how far out of time order readings may be sent")] = 2 * SECOND
+    idle_timeout: Annotated[int, Meta(description="how long a quiet partition is waited for")] = 5 * SECOND
+    max_ahead: Annotated[int, Meta(description="how far a reading may be ahead of the clock")] = HOUR
+    group_ttl: Annotated[int, Meta(description="how long a silent group's state is kept")] = 7 * DAY
+
+
+class GroupRules(Struct, frozen=True):
+    tick: int
+    grace: int
+    cluster: ClusterRules
+
+
+class Rulebook(Struct, frozen=True):
+    default: GroupRules
+    overrides: dict[str, GroupRules] = {}  # by shell-style pattern; the first that matches counts
+
+    def __getitem__(self, group: str) -> GroupRules:
+        matches = (rules for pattern, rules in self.overrides.items() if fnmatchcase(group, pattern))
+        return next(matches, self.default)

@@ -1,0 +1,170 @@
+"""Every setting, from a TOML file, the environment and flags. Each of those overrides the one before."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from comove.clusters.rules import ClusterRules
+from comove.durations import parse_duration
+from comove.errors import SettingsError
+from comove.files.options import FileOptions
+from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
+from comove.validate import validate
+
+Table = dict[str, Any]
+_TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
+
+
+class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    topics: Annotated[tuple[_TopicName, ...], Meta(min_length=1)] = ("readings",)
+
+
+class HttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    listen: Annotated[str, Meta(pattern=r":[0-9]{1,5}\Z")] = "127.0.0.1:9470"
+
+
+class _Document(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}\Z")] = "comove"
+    partitions: Annotated[int, Meta(ge=1, le=10_000)] = 6
+    kafka: Table = {}
+    input: Table = {}
+    align: Table = {}
+    cluster: Table = {}
+    outliers: Table = {}
+    http: Table = {}
+    file: Table = {}
+    groups: dict[str, Table] = {}
+
+
+class _GroupDocument(Struct, forbid_unknown_fields=True):
+    align: Table = {}
+    cluster: Table = {}
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    partitions: int
+    kafka: dict[str, str] = field(repr=False)
+    input: InputSettings
+    align: AlignRules
+    http: HttpSettings
+    file: FileOptions
+    _document: _Document = field(repr=False)
+
+    def rulebook(self, tick: int | None = None) -> Rulebook:
+        """The rules of every group. `tick` is for those that set none."""
+        document = self._document
+        if "alpha" not in document.cluster:
+            raise SettingsError(
+                "cluster.alpha is not set. It is in your data's own units, so it has no default: give "
+                "--alpha, or let `comove tune` propose one"
+            )
+        return _rulebook(document, document.cluster, tick)
+
+
+def load_settings(
+    path: str | None = None, flags: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}
+) -> Settings:
+    """`flags` and `defaults` have tables as the file does."""
+    layers = defaults, _from_file(path) if path else {}, _from_environment(os.environ), flags
+    document = validate(reduce(_merged, layers, Table()), _Document)
+    _rulebook(document, {"alpha": 0} | document.cluster, None)  # every command names a wrong key
+    topics = document.input.get("topics")
+    if isinstance(topics, str):
+        document.input["topics"] = [topic.strip() for topic in topics.split(",")]
+    return Settings(
+        name=document.name,
+        partitions=document.partitions,
+        kafka={"bootstrap.servers": "localhost:9092"} | _dotted(document.kafka),
+        input=validate(document.input, InputSettings, "input."),
+        align=_align_rules(document.align, "align."),
+        http=validate(document.http, HttpSettings, "http."),
+        file=validate(document.file, FileOptions, "file."),
+        _document=document,
+    )
+
+
+def _rulebook(document: _Document, cluster: Table, tick: int | None) -> Rulebook:
+    def rules(own: _GroupDocument, where: str) -> GroupRules:
+        if shared := own.align.keys() - {"tick", "grace"}:
+            raise SettingsError(f"{where}align.{min(shared)} cannot be set by group; only tick and grace can")
+        given = document.align | own.align
+        align = _align_rules(given, f"{where}align.")
+        length = align.tick if "tick" in given else tick or align.tick
+        return GroupRules(
+            length, align.grace, validate(cluster | own.cluster, ClusterRules, f"{where}cluster.")
+        )
+
+    default, overrides = rules(_GroupDocument(), ""), {}
+    for pattern, table in document.groups.items():
+        where = f'groups."{pattern}".'
+        overrides[pattern] = rules(validate(table, _GroupDocument, where), where)
+    return Rulebook(default, overrides)
+
+
+def _align_rules(table: Table, where: str) -> AlignRules:
+    lengths = dict(table)
+    for key in table.keys() & AlignRules.__struct_fields__:
+        try:
+            lengths[key] = parse_duration(table[key])
+            if not lengths[key] and key not in ("grace", "max_ahead"):
+                raise ValueError("expected more than 0")
+        except ValueError as error:
+            raise SettingsError(f"{where}{key} cannot be {table[key]!r}: {error}") from None
+    return validate(lengths, AlignRules, where)
+
+
+def _from_file(path: str) -> Table:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"cannot read the settings in {path}: {error}") from None
+
+
+def _from_environment(environment: Mapping[str, str]) -> Table:
+    """COMOVE_CLUSTER__ALPHA is cluster.alpha, and COMOVE_KAFKA__SASL_USERNAME is kafka."sasl.username"."""
+    given: Table = {}
+    for variable, value in environment.items():
+        if not variable.startswith("COMOVE_"):
+            continue
+        *tables, key = variable.removeprefix("COMOVE_").split("__")
+        key = key.lower()
+        if not tables and key not in ("name", "partitions"):
+            continue  # Kubernetes sets COMOVE_PORT and others for a service named comove
+        # A group's pattern keeps its letter case.
+        tables = [
+            table if i == 1 and tables[0] == "GROUPS" else table.lower() for i, table in enumerate(tables)
+        ]
+        entry: Table = {key.replace("_", ".") if tables == ["kafka"] else key: value}
+        for table in reversed(tables):
+            entry = {table: entry}
+        given = _merged(given, entry)
+    return given
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
+    merged = dict(base)
+    for key, value in over.items():
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if nested else value
+    return merged
+
+
+def _dotted(table: Table, prefix: str = "") -> dict[str, str]:
+    """TOML reads an unquoted bootstrap.servers as a table; librdkafka wants one key, and text."""
+    flat: dict[str, str] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= _dotted(value, f"{prefix}{key}.")
+        elif isinstance(value, list):
+            flat[prefix + key] = ",".join(map(str, value))
+        else:
+            flat[prefix + key] = str(value).lower() if isinstance(value, bool) else str(value)
+    return flat
