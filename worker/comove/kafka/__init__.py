@@ -1,0 +1,1 @@
+"""The Kafka edge: clients, topics, and the loops that drive the pipeline. Start reading at `worker`."""

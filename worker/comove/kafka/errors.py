@@ -1,0 +1,62 @@
+"""Kafka's errors come in two kinds here: those that waiting may mend, and those that need a person."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from threading import Event
+from typing import TypeVar
+
+from confluent_kafka import KafkaError, KafkaException
+
+from comove.errors import StateError
+from comove.logs import log
+
+Result = TypeVar("Result")
+
+_ACLS = "docs/operations.md lists the permissions that comove needs"
+_SIZE = "raise max.message.bytes on comove's topics, or lower cluster.max_members"
+_WAYS_OUT = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.GROUP_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.MSG_SIZE_TOO_LARGE: _SIZE,
+    KafkaError.RECORD_LIST_TOO_LARGE: _SIZE,
+    KafkaError.POLICY_VIOLATION: "create the topics as docs/operations.md describes",
+    KafkaError.INVALID_CONFIG: "create the topics as docs/operations.md describes",
+    KafkaError.INVALID_REPLICATION_FACTOR: "the cluster's default.replication.factor exceeds its brokers",
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: 'lower kafka."transaction.timeout.ms"',
+}
+
+
+class Stopped(Exception):
+    """The work was called off while it waited."""
+
+
+def raise_if_lasting(error: KafkaError) -> None:
+    if way_out := _WAYS_OUT.get(error.code()):
+        raise StateError(f"Kafka refused: {error.str()}; {way_out}")
+
+
+def persist(attempt: Callable[[], Result], stop: Event) -> Result:
+    """Try until Kafka answers, saying once why we wait."""
+    told = None
+    while not stop.is_set():
+        try:
+            return attempt()
+        except KafkaException as error:
+            raise_if_lasting(cause := error.args[0])
+            if told != cause.code():
+                log.warning("waiting for Kafka: %s", cause.str())
+            told = cause.code()
+            stop.wait(0.2)
+    raise Stopped
+
+
+@contextmanager
+def explained(properties: Mapping[str, str]) -> Iterator[None]:
+    """For commands that do not wait: a failure of Kafka's becomes a message."""
+    try:
+        yield
+    except KafkaException as error:
+        raise_if_lasting(cause := error.args[0])
+        raise StateError(f"Kafka at {properties['bootstrap.servers']} failed: {cause.str()}") from None

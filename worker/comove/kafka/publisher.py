@@ -1,0 +1,95 @@
+"""What a shard tells the world: deltas, the present answer and dead letters."""
+
+from collections import Counter
+from itertools import groupby
+
+import msgspec
+from confluent_kafka import Message
+
+from comove.clusters.deltas import Born, Cluster, Delta, Ended, Expired, Overflow
+from comove.clusters.tracker import Tracker
+from comove.durations import SECOND
+from comove.kafka.reader import Reader
+from comove.kafka.topics import Topics
+from comove.kafka.transaction import Transaction
+from comove.logs import warn_rarely
+from comove.pipeline.groups import Outcome
+from comove.pipeline.shard import Rejection
+from comove.web import metrics
+
+_to_json = msgspec.json.encode
+_ANY_PARTITION = -1
+
+
+class Publisher:
+    """Deltas go out at once. The clusters topic gets only what a transaction changes in the end."""
+
+    def __init__(self, topics: Topics, transaction: Transaction, reader: Reader) -> None:
+        self.rejections: list[Rejection] = []
+        self._topics, self._transaction, self._reader = topics, transaction, reader
+        self._trackers: dict[str, Tracker] = {}  # that had deltas
+        self._born: set[str] = set()
+        self._settled: dict[str, Ended | None] = {}  # the clusters that ended or, with None, expired
+        self._counts: Counter[str] = Counter()
+
+    def publish(self, outcome: Outcome) -> None:
+        group = outcome.tracker.group
+        for delta in outcome.deltas:
+            self._transaction.send(self._topics.deltas, group.encode(), _to_json(delta))
+            self._note(delta)
+        if outcome.retired:
+            self._trackers.pop(group, None)
+        elif outcome.deltas:
+            self._trackers[group] = outcome.tracker
+
+    def finish(self) -> None:
+        """Send what waits for the transaction's end."""
+        for key, ended in self._settled.items():
+            cluster = _to_json(Cluster.of(ended, ended.streams, growing=False)) if ended else None
+            self._transaction.send(self._topics.clusters, key.encode(), cluster)
+        for tracker in self._trackers.values():
+            for growing in tracker.growing:
+                self._transaction.send(self._topics.clusters, growing.id.encode(), _to_json(growing))
+        for (topic, partition), of_source in groupby(
+            sorted(self.rejections), lambda rejection: rejection.source
+        ):
+            rejections = list(of_source)
+            originals = self._reader.pick(topic, partition, [rejection.offset for rejection in rejections])
+            for rejection, original in zip(rejections, originals, strict=True):
+                self._send_dead_letter(rejection, original)
+
+    def committed(self) -> None:
+        for kind, count in self._counts.items():
+            metrics.DELTAS.labels(kind).inc(count)
+        for reason, count in Counter(rejection.reason for rejection in self.rejections).items():
+            metrics.DEAD_LETTERS.labels(reason).inc(count)
+        for rejection in self.rejections:
+            if rejection.reason == "late":
+                metrics.LATENESS.observe(rejection.lateness / SECOND)
+        for collected in self.rejections, self._trackers, self._born, self._settled, self._counts:
+            collected.clear()
+
+    def _note(self, delta: Delta) -> None:
+        self._counts[delta.type] += 1
+        if isinstance(delta, Born):
+            self._born.add(delta.id)
+        elif isinstance(delta, Ended):
+            self._settled[delta.id] = delta
+        elif isinstance(delta, Expired):
+            self._settled[delta.id] = None
+            if delta.id in self._born:
+                del self._settled[delta.id]
+        elif isinstance(delta, Overflow):
+            warn_rarely("overflow", "a tick of the group %r was refused: %s", delta.group, delta.hint)
+
+    def _send_dead_letter(self, rejection: Rejection, original: Message | None) -> None:
+        (topic, partition), offset, reason, detail, _ = rejection
+        origin = f"{topic}/{partition}/{offset}"
+        warn_rarely(reason, "%s goes to %s as %s: %r", origin, self._topics.dead_letters, reason, detail)
+        headers = [("reason", reason), ("detail", detail), ("origin", origin)]
+        key, value, own = None, None, []
+        if original is not None:
+            key, value, own = original.key(), original.value(), list(original.headers() or ())
+        self._transaction.send(
+            self._topics.dead_letters, key, value, headers=own + headers, partition=_ANY_PARTITION
+        )

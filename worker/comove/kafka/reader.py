@@ -1,0 +1,70 @@
+"""Reading chosen stretches of a partition, outside any consumer group."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from threading import Event
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from comove.kafka.clients import TIMEOUT, Clients
+from comove.kafka.errors import Stopped
+
+_SKIP_BYTES = 2**20  # read through, before it pays to seek
+
+
+class Gone(Exception):
+    """The offset to read from is no longer in its partition."""
+
+
+class Reader:
+    def __init__(self, clients: Clients, group: str, stop: Event) -> None:
+        # A fetch that waits at a partition's end holds up the next stretch.
+        self.consumer = clients.consumer(group, {"fetch.wait.max.ms": 10})
+        self._stop = stop
+
+    def scan(self, topic: str, partition: int, start: int, end: int) -> Generator[Message]:
+        """The committed records from `start` to the partition's end, which is waited for to reach `end`."""
+        self.consumer.assign([TopicPartition(topic, partition, start)])
+        try:
+            while not self._stop.is_set():
+                for record in self.consumer.consume(500, 0) or self.consumer.consume(1, 0.1):
+                    if is_record(record):
+                        yield record
+                    elif offset_of(record) >= end:
+                        return
+            raise Stopped
+        finally:
+            self.consumer.unassign()
+
+    def pick(self, topic: str, partition: int, offsets: list[int]) -> Iterator[Message | None]:
+        """The record at each of these rising offsets, or None where it is gone."""
+        wanted = offsets[::-1]
+        while wanted:
+            first, skipped = wanted[-1], 0
+            with suppress(Gone), closing(self.scan(topic, partition, first, first + 1)) as records:
+                for record in records:
+                    skipped += len(record)
+                    while wanted and wanted[-1] <= offset_of(record):
+                        skipped = 0
+                        yield record if wanted.pop() == offset_of(record) else None
+                    if not wanted or skipped > _SKIP_BYTES:
+                        break
+            if wanted[-1:] == [first]:
+                oldest, _ = self.consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
+                while wanted and wanted[-1] < max(oldest, first + 1):
+                    wanted.pop()
+                    yield None
+
+
+def is_record(event: Message) -> bool:
+    """Whether it is a record, and not the mark of a partition's end. Errors are raised."""
+    error = event.error()
+    if error and error.code() == KafkaError._AUTO_OFFSET_RESET:
+        raise Gone(f"{event.topic()}/{event.partition()}")
+    if error and error.code() != KafkaError._PARTITION_EOF:
+        raise KafkaException(error)
+    return not error
+
+
+def offset_of(event: Message) -> int:
+    return event.offset() or 0

@@ -1,0 +1,168 @@
+"""The first stage on Kafka: consume the input, and produce packs to the routed topic.
+
+It needs no transaction. Input offsets are committed only once their packs are stored, and a shard drops
+what it has already seen.
+"""
+
+import time
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import groupby
+from threading import Event
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition, murmur2
+
+from comove.durations import MILLISECOND
+from comove.errors import StateError
+from comove.kafka.broker import Broker
+from comove.kafka.clients import TIMEOUT, Clients, send
+from comove.kafka.errors import persist, raise_if_lasting
+from comove.kafka.reader import Gone, is_record, offset_of
+from comove.kafka.topics import Topics
+from comove.logs import log
+from comove.pipeline.formats import to_bytes
+from comove.pipeline.progress import Source
+from comove.pipeline.route import Pack, route
+from comove.pipeline.times import LATEST
+from comove.settings import Settings
+from comove.web import metrics
+
+_BATCH = 2_000  # records; decoding is fastest while they stay in the processor's cache
+_PACK_BYTES = 2**20  # of input
+_LINGER = 0.004  # seconds for which a batch may fill
+_REPORT_EVERY = 0.1  # seconds between telling shards of progress that had nothing for them
+_COMMIT_EVERY = 1.0
+
+
+class Router:
+    def __init__(self, settings: Settings, clients: Clients, broker: Broker, stop: Event) -> None:
+        self.joined = False
+        self.positions: dict[Source, int] = {}
+        self._settings, self._broker, self._stop = settings, broker, stop
+        self._topics = Topics(settings.name)
+        self._shard_of = lru_cache(100_000)(lambda group: murmur2(group.encode(), settings.partitions))
+        self._unreported: dict[Source, set[int]] = {}  # the shards that do not know its position
+        self._committed: dict[Source, int] = {}
+        self._report_at = self._commit_at = 0.0
+        self._failure: KafkaError | None = None
+        # A pack that is skipped would be lost, so the producer never gives up and never leaves a gap.
+        patient = {"message.timeout.ms": 0, "enable.gapless.guarantee": True, "on_delivery": self._delivered}
+        self._producer = clients.producer(patient | {"delivery.report.only.error": True})
+        self._consumer = clients.consumer(self._topics.route_group)
+        self._consumer.subscribe(
+            list(settings.input.topics), on_assign=self._assign, on_revoke=self._revoke, on_lost=self._lose
+        )
+
+    def step(self) -> None:
+        events = self._consumer.consume(_BATCH, 0)
+        if len(events) < _BATCH and (events := events or self._consumer.consume(1, 0.1)):
+            events += self._consumer.consume(_BATCH, _LINGER)
+        for source, run in _by_source(events):
+            self._take(source, run)
+        if time.monotonic() >= self._report_at:
+            self._report()
+        if time.monotonic() >= self._commit_at:
+            self._commit(0.1)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _take(self, source: Source, events: list[Message]) -> None:
+        if not any(map(Message.error, events)):
+            return self._route(source, events)
+        if records := [event for event in events if not event.error()]:
+            self._route(source, records)
+        for event in filter(Message.error, events):
+            try:
+                is_record(event)
+            except Gone:
+                raise StateError(
+                    f"the next offset to read is no longer in {source[0]}/{source[1]}: retention has deleted "
+                    "records that were never read. To accept the gap and keep the state, stop every worker "
+                    "and run `comove reset --offsets-only`"
+                ) from None
+            except KafkaException as error:
+                raise_if_lasting(error.args[0])
+                log.warning("reading the input: %s", error.args[0].str())
+            else:  # the partition's end, which may lie past a transaction's marker
+                self._send(source, offset_of(event), {})
+        return None
+
+    def _route(self, source: Source, records: list[Message]) -> None:
+        payloads = list(map(Message.value, records))
+        if len(records) > 1 and sum(map(len, records)) > _PACK_BYTES:
+            self._route(source, records[: len(records) // 2])
+            self._route(source, records[len(records) // 2 :])
+            return
+        offsets: list[int] = list(map(Message.offset, records))  # type: ignore[arg-type]
+        latest = time.time_ns() + self._settings.align.max_ahead
+        packs = route(source, payloads, offsets, partial(_record_time, records), latest, self._shard_of)
+        self._send(source, offsets[-1] + 1, packs)
+        metrics.INPUT_RECORDS.inc(len(records))
+
+    def _send(self, source: Source, position: int, packs: dict[int, Pack]) -> None:
+        for shard, pack in packs.items():
+            send(self._producer, self._topics.routed, to_bytes(pack), partition=shard)
+        if position > self.positions.get(source, 0):
+            self.positions[source] = position
+            self._unreported[source] = set(range(self._settings.partitions)) - packs.keys()
+
+    def _report(self) -> None:
+        unreported, self._unreported = self._unreported, {}
+        for source, shards in unreported.items():
+            self._send(source, 0, dict.fromkeys(shards, Pack(source, self.positions[source])))
+        self._producer.poll(0)
+        self._report_at = time.monotonic() + _REPORT_EVERY
+
+    def _commit(self, patience: float, asynchronous: bool = True) -> None:
+        self._report()
+        stored = not self._producer.flush(patience)
+        if self._failure:
+            raise_if_lasting(self._failure)
+            raise StateError(f"cannot write to {self._topics.routed}: {self._failure.str()}")
+        if stored and self.positions != self._committed and self.positions:
+            offsets = [TopicPartition(*source, position) for source, position in self.positions.items()]
+            try:
+                self._consumer.commit(offsets=offsets, asynchronous=asynchronous)  # type: ignore[call-overload]
+                self._committed = dict(self.positions)
+            except KafkaException as error:
+                log.info("input offsets were not committed, so some records will be read again: %s", error)
+        self._commit_at = time.monotonic() + _COMMIT_EVERY
+
+    def _delivered(self, error: KafkaError | None, _: Message) -> None:
+        self._failure = self._failure or error
+
+    def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """A partition without a committed offset is read from its start."""
+        partitions = persist(lambda: consumer.committed(partitions, timeout=TIMEOUT), self._stop)
+        if new := {(p.topic, p.partition): p for p in partitions if p.offset < 0}:
+            for source, oldest in persist(lambda: self._broker.starts(new), self._stop).items():
+                new[source].offset = oldest
+                if oldest:
+                    self._send(
+                        source, oldest, {self._shard_of(str(source)): Pack(source, oldest, oldest=oldest)}
+                    )
+        consumer.incremental_assign(partitions)
+        self.joined = True
+
+    def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._commit(2.0, asynchronous=False)
+        self._lose(consumer, partitions)
+
+    def _lose(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        for partition in partitions:
+            self.positions.pop((partition.topic, partition.partition), None)
+            self._unreported.pop((partition.topic, partition.partition), None)
+
+
+def _by_source(events: list[Message]) -> Iterator[tuple[Source, list[Message]]]:
+    sources: dict[Source, list[Message]] = {}
+    for topic, of_topic in groupby(events, Message.topic):
+        for partition, run in groupby(of_topic, Message.partition):
+            sources.setdefault((topic or "", partition or 0), []).extend(run)
+    return iter(sources.items())
+
+
+def _record_time(records: list[Message], at: int) -> int | None:
+    ts = records[at].timestamp()[1] * MILLISECOND
+    return ts if 0 <= ts <= LATEST else None

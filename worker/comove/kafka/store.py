@@ -1,0 +1,151 @@
+"""A shard's state in Kafka.
+
+Every commit ends with a head, which says how far the routed partition has been taken. Now and then it also
+holds a snapshot of the shard. What happened since that is in the slices topic (the ticks that closed) and
+the routed topic (the readings that are still open), and is replayed from there.
+"""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from itertools import zip_longest
+
+from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
+from msgspec import Struct, structs
+
+from comove.errors import StateError
+from comove.kafka.broker import Broker
+from comove.kafka.clients import TIMEOUT
+from comove.kafka.reader import Gone, Reader, offset_of
+from comove.kafka.setup import check_partitions
+from comove.kafka.surveyor import check_topic_ids
+from comove.kafka.topics import Topics
+from comove.kafka.transaction import Transaction
+from comove.pipeline.formats import from_bytes, to_bytes
+from comove.pipeline.groups import Outcome, SliceRecord, slots
+from comove.pipeline.readings import Readings
+from comove.pipeline.route import Pack
+from comove.pipeline.shard import Shard, Snapshot
+from comove.web import metrics
+
+_CHUNK_BYTES = 2**19
+_HEAD = b"head"
+
+
+class Head(Struct):
+    partitions: int
+    topic_ids: dict[str, str]
+    position: int = 0  # the routed offset to take next
+    chunks: int = 0  # of the snapshot
+    snapshot_at: int = 0  # a checkpoints offset at or before the snapshot
+    slices_from: int = 0  # a slices offset at or before the first that the snapshot lacks
+    needed_from: int = 0  # the first routed offset that a restore may read
+
+
+class Store:
+    def __init__(self, topics: Topics, shard: int, empty: Head, broker: Broker, reader: Reader) -> None:
+        self.head = empty
+        self._topics, self._shard, self._broker, self._reader = topics, shard, broker, reader
+
+    def restore(self, shard: Shard) -> None:
+        """Bring an empty shard to the state of the last commit."""
+        stored = self._read_checkpoint(self._hint()) or self._read_checkpoint(OFFSET_BEGINNING)
+        if stored is None:
+            if any(True for _ in self._scan(self._topics.slices, OFFSET_BEGINNING)):
+                raise self._lost(self._topics.checkpoints)
+            return
+        head, snapshot = stored
+        check_partitions("the stored state", head.partitions, self.head.partitions)
+        ids = self.head.topic_ids
+        check_topic_ids({topic: known for topic, known in head.topic_ids.items() if topic in ids}, ids)
+        self.head = structs.replace(head, topic_ids=ids)
+
+        slices = (
+            from_bytes(value, SliceRecord) for value in self._values(self._topics.slices, head.slices_from)
+        )
+        shard.load(from_bytes(snapshot, Snapshot), slices, time.time_ns())
+        if shard.position < head.position:
+            with closing(self._scan(self._topics.routed, shard.position)) as records:
+                for record in records:
+                    shard.take(offset_of(record), from_bytes(record.value() or b"", Pack), time.time_ns())
+                    if shard.position >= head.position:
+                        break
+
+    def stored_slices(self, groups: set[str]) -> Iterator[SliceRecord]:
+        for record in self._scan(self._topics.slices, OFFSET_BEGINNING):
+            if (record.key() or b"").decode().rpartition("/")[0] in groups and (value := record.value()):
+                yield from_bytes(value, SliceRecord)
+
+    def parked(self, offsets: list[int]) -> Iterator[tuple[Readings, int]]:
+        for record in self._reader.pick(self._topics.routed, self._shard, offsets):
+            pack = None if record is None else from_bytes(record.value() or b"", Pack)
+            if not pack or not pack.readings:
+                raise self._lost(self._topics.routed)
+            yield pack.readings.load(), pack.latest
+
+    def write_slices(self, outcome: Outcome, transaction: Transaction) -> None:
+        """A slice's key comes round again once it has left the window, and compaction does the rest."""
+        tracker = outcome.tracker
+        if outcome.slice:
+            key = f"{tracker.group}/{(tracker.ticks - 1) % slots(tracker.rules)}"
+            transaction.send(self._topics.slices, key.encode(), to_bytes(outcome.record()))
+        elif outcome.retired:
+            for slot in range(min(tracker.ticks, slots(tracker.rules))):
+                transaction.send(self._topics.slices, f"{tracker.group}/{slot}".encode(), None)
+
+    def write_snapshot(self, shard: Shard, transaction: Transaction) -> None:
+        stored, topics, head = to_bytes(shard.save()), self._topics, self.head
+        transaction.flush()
+        places = [(topics.checkpoints, self._shard), (topics.slices, self._shard)]
+        head.snapshot_at, head.slices_from = map(self._broker.ends(places).__getitem__, places)
+        chunks = [stored[at : at + _CHUNK_BYTES] for at in range(0, len(stored), _CHUNK_BYTES)]
+        for number, chunk in zip_longest(range(max(len(chunks), head.chunks)), chunks):
+            transaction.send(topics.checkpoints, b"%d" % number, chunk)
+        head.chunks, head.needed_from = (
+            len(chunks),
+            min([shard.position, *shard.aligner.parked.first_batch()]),
+        )
+        metrics.STATE_BYTES.labels(self._shard).set(len(stored))
+
+    def write_head(self, shard: Shard, transaction: Transaction) -> None:
+        self.head.position = shard.position
+        transaction.send(self._topics.checkpoints, _HEAD, to_bytes(self.head))
+
+    def _hint(self) -> int:
+        """Where the last snapshot begins, or an earlier one did. It rides on the group's committed offset."""
+        (committed,) = self._reader.consumer.committed(
+            [TopicPartition(self._topics.routed, self._shard)], TIMEOUT
+        )
+        hint = committed.metadata or ""
+        return int(hint) if hint.isdigit() else OFFSET_BEGINNING
+
+    def _read_checkpoint(self, start: int) -> tuple[Head, bytes] | None:
+        latest: dict[bytes | None, bytes | None] = {}
+        with suppress(StateError):
+            latest = {record.key(): record.value() for record in self._scan(self._topics.checkpoints, start)}
+        if not (stored_head := latest.get(_HEAD)):
+            return None
+        head = from_bytes(stored_head, Head)
+        chunks = [chunk for number in range(head.chunks) if (chunk := latest.get(b"%d" % number))]
+        return (head, b"".join(chunks)) if len(chunks) == head.chunks else None
+
+    def _values(self, topic: str, start: int) -> Iterator[bytes]:
+        return filter(None, map(Message.value, self._scan(topic, start)))
+
+    def _scan(self, topic: str, start: int) -> Generator[Message]:
+        (end,) = self._broker.ends([(topic, self._shard)]).values()
+        try:
+            if end and start != end:
+                yield from self._reader.scan(topic, self._shard, start, end)
+        except Gone:
+            raise self._lost(topic) from None
+
+    def _lost(self, topic: str) -> StateError:
+        return lost_state(f"{topic}/{self._shard}")
+
+
+def lost_state(partition: str) -> StateError:
+    return StateError(
+        f"records that the state depends on are missing from {partition}; "
+        "stop every worker and run `comove reset`"
+    )

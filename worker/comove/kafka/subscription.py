@@ -1,0 +1,100 @@
+"""Following the deltas, with the present answer kept up to date."""
+
+import time
+from collections.abc import Iterator, Mapping
+from threading import Event
+from typing import Any, Self
+
+import msgspec
+from confluent_kafka import OFFSET_BEGINNING, KafkaException, TopicPartition
+
+from comove.clusters.deltas import Cluster, Delta
+from comove.clusters.fold import fold
+from comove.errors import StateError
+from comove.kafka.broker import Broker
+from comove.kafka.clients import TIMEOUT, Clients
+from comove.kafka.errors import raise_if_lasting
+from comove.kafka.reader import Gone, Reader, is_record, offset_of
+from comove.kafka.topics import Topics
+
+_read_delta = msgspec.json.Decoder(Delta).decode
+_read_cluster = msgspec.json.Decoder(Cluster).decode
+
+
+class Subscription:
+    """Iterate over it for deltas. `clusters` is the answer, by id, as of the delta last given."""
+
+    def __init__(self, properties: Mapping[str, Any], name: str) -> None:
+        self.clusters: dict[str, Cluster] = {}
+        self._next_seq: dict[str, int] = {}
+        topics, clients, group = Topics(name), Clients(properties), f"{name}.subscriber"
+        broker, reader = Broker(clients, group), Reader(clients, group, Event())
+        try:
+            partitions = broker.sources([topics.deltas])
+            starts = [TopicPartition(*p, self._catch_up(topics, p[1], broker, reader)) for p in partitions]
+        except KafkaException as error:
+            raise StateError(f"cannot subscribe to {topics.deltas}: {error.args[0].str()}") from None
+        finally:
+            broker.close()
+            reader.consumer.close()
+        self._consumer = clients.consumer(group)
+        self._consumer.assign(starts)
+
+    def poll(self, timeout: float) -> Delta | None:
+        """The next delta, or None if there is none within `timeout` seconds."""
+        until = time.monotonic() + timeout
+        while (event := self._consumer.poll(max(0, until - time.monotonic()))) is not None:
+            try:
+                if is_record(event):
+                    return self._apply(_read_delta(event.value() or b""))
+            except Gone:
+                raise StateError("deltas were deleted before they were read; subscribe again") from None
+            except KafkaException as error:
+                raise_if_lasting(error.args[0])
+        return None
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def __iter__(self) -> Iterator[Delta]:
+        while True:
+            if delta := self.poll(0.5):
+                yield delta
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _apply(self, delta: Delta) -> Delta:
+        if delta.seq != self._next_seq.get(delta.group, delta.seq):
+            raise StateError(
+                f"the deltas of {delta.group!r} start over, as after `comove reset`; subscribe again"
+            )
+        self._next_seq[delta.group] = delta.seq + 1
+        fold(self.clusters, delta)
+        return delta
+
+    def _catch_up(self, topics: Topics, partition: int, broker: Broker, reader: Reader) -> int:
+        """Load one partition's part of the answer, and return the offset of the first delta after it.
+
+        Transactions go on while the clusters topic is read, so the deltas of that time are applied on top.
+        """
+        _, before = reader.consumer.get_watermark_offsets(TopicPartition(topics.deltas, partition), TIMEOUT)
+        (end,) = broker.ends([(topics.clusters, partition)]).values()
+        stored = {r.key(): r.value() for r in reader.scan(topics.clusters, partition, OFFSET_BEGINNING, end)}
+        self.clusters |= {
+            cluster.id: cluster for cluster in map(_read_cluster, filter(None, stored.values()))
+        }
+        (after,) = broker.ends([(topics.deltas, partition)]).values()
+        for record in reader.scan(topics.deltas, partition, before, after) if after > before else ():
+            if offset_of(record) >= after:
+                break
+            self._apply(_read_delta(record.value() or b""))
+        return after
+
+
+def subscribe(kafka: str | Mapping[str, Any] = "localhost:9092", name: str = "comove") -> Subscription:
+    """Start from the present answer. `kafka` is the bootstrap servers, or librdkafka's properties."""
+    return Subscription({"bootstrap.servers": kafka} if isinstance(kafka, str) else kafka, name)

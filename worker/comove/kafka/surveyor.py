@@ -1,0 +1,71 @@
+"""A regular look at the input's end offsets and at our topics, which also tells whether Kafka is there."""
+
+import time
+from threading import Event
+
+from confluent_kafka import KafkaException
+
+from comove.durations import SECOND
+from comove.errors import StateError
+from comove.kafka.broker import Broker
+from comove.kafka.clients import TIMEOUT
+from comove.kafka.errors import raise_if_lasting
+from comove.kafka.setup import check_partitions
+from comove.kafka.topics import Topics
+from comove.logs import log
+from comove.pipeline.progress import Survey
+from comove.settings import Settings
+
+_SURVEYS_PER_TIMEOUT = 10
+_CHECK_TOPICS_EVERY = 5.0  # seconds
+
+
+class Surveyor:
+    def __init__(self, settings: Settings, broker: Broker) -> None:
+        self._settings, self._broker, self._topics = settings, broker, Topics(settings.name)
+        self._interval = min(max(settings.align.idle_timeout / SECOND / _SURVEYS_PER_TIMEOUT, 0.05), 1.0)
+        self.latest = self._survey()
+        self.topic_ids = broker.topic_ids([*self._topics.sharded, *settings.input.topics])
+        self.problem: str | None = None
+
+    def run(self, stop: Event) -> None:
+        check_at = 0.0
+        while not stop.wait(self._interval):
+            try:
+                if time.monotonic() >= check_at:
+                    self._check_topics()
+                    check_at = time.monotonic() + _CHECK_TOPICS_EVERY
+                self.latest = self._survey()
+            except KafkaException as error:
+                raise_if_lasting(error.args[0])
+                if not self.problem:
+                    log.warning("waiting for Kafka: %s", error.args[0].str())
+                self.problem, check_at = error.args[0].str(), 0.0
+            else:
+                if self.problem:
+                    log.info("Kafka answers again")
+                self.problem = None
+            self._broker.log_errors()
+
+    def _survey(self) -> Survey:
+        at = time.time_ns()
+        return Survey(at, self._broker.ends(self._broker.sources(self._settings.input.topics)))
+
+    def _check_topics(self) -> None:
+        found = self._broker.topic_ids(self.topic_ids)
+        if found != self.topic_ids:
+            time.sleep(TIMEOUT)  # a broker that has just started may not know every topic yet
+            check_topic_ids(self.topic_ids, self._broker.topic_ids(self.topic_ids))
+        for topic in self._topics.sharded:
+            if count := self._broker.partitions(topic):
+                check_partitions(topic, count, self._settings.partitions)
+
+
+def check_topic_ids(known: dict[str, str], found: dict[str, str]) -> None:
+    for topic, known_id in known.items():
+        if found.get(topic) != known_id:
+            fate = "deleted and created again" if topic in found else "deleted"
+            raise StateError(
+                f"the topic {topic} was {fate}, so the stored state no longer fits it; "
+                "stop every worker and run `comove reset`"
+            )

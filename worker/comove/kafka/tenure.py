@@ -1,0 +1,122 @@
+"""The second stage on Kafka: one shard, from its restore until it is handed on or a transaction fails."""
+
+import time
+from collections.abc import Iterable
+from contextlib import closing
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+from msgspec import structs
+
+from comove.kafka.context import Context
+from comove.kafka.publisher import Publisher
+from comove.kafka.reader import Gone, Reader, is_record, offset_of
+from comove.kafka.schedule import SnapshotSchedule
+from comove.kafka.store import Head, Store, lost_state
+from comove.kafka.transaction import Transaction
+from comove.pipeline.formats import from_bytes
+from comove.pipeline.groups import Outcome
+from comove.pipeline.progress import Survey
+from comove.pipeline.route import Pack
+from comove.pipeline.shard import Shard
+from comove.web import metrics
+
+# In seconds.
+_READ_FOR = 0.1  # before ticks are closed, while packs keep coming
+_TRACK_FOR = 0.5  # before a commit, while ticks keep closing
+_COMMIT_PAUSE = 0.02
+_QUIET_COMMIT_PAUSE = 1.0  # while packs are taken but nothing comes of them
+
+
+class Tenure:
+    def __init__(
+        self, context: Context, number: int, transaction: Transaction, reader: Reader, packs: Consumer
+    ) -> None:
+        settings, topics = context.settings, context.topics
+        self.committed = Head(settings.partitions, context.surveyor.topic_ids)
+        self._context, self._transaction, self._packs = context, transaction, packs
+        self._shard = Shard(context.rulebook, settings.align)
+        self._store = Store(topics, number, structs.replace(self.committed), context.broker, reader)
+        self._publisher = Publisher(topics, transaction, reader)
+        self._snapshots = SnapshotSchedule()
+        self._metrics = metrics.ShardMetrics(number)
+        self._survey: Survey | None = None
+        self._committed_at = 0.0
+
+        with metrics.RESTORE_SECONDS.time():
+            self._store.restore(self._shard)
+        self._metrics.skip(self._shard)
+        self._emit(self._shard.groups.follow(context.rulebook, self._store.stored_slices))
+        self._commit()
+        packs.assign([TopicPartition(topics.routed, number, self._shard.position)])
+
+    def step(self) -> None:
+        self._take_packs()
+        self._observe()
+        self._close_ticks()
+        has_output = self._transaction.is_open or self._publisher.rejections
+        pause = _COMMIT_PAUSE if has_output else _QUIET_COMMIT_PAUSE
+        if self._has_news and time.monotonic() >= self._committed_at + pause:
+            self._commit()
+
+    def finish(self) -> None:
+        if self._has_news:
+            self._commit()
+
+    @property
+    def _has_news(self) -> bool:
+        return self._transaction.is_open or self._shard.position != self.committed.position
+
+    def _take_packs(self) -> None:
+        busy = self._transaction.is_open or time.monotonic() < self._committed_at + _COMMIT_PAUSE
+        events = self._packs.consume(1, _COMMIT_PAUSE / 4 if busy else _READ_FOR)
+        until = time.monotonic() + _READ_FOR
+        while events:
+            try:
+                for record in filter(is_record, events):
+                    pack = from_bytes(record.value() or b"", Pack)
+                    self._publisher.rejections += self._shard.take(offset_of(record), pack, time.time_ns())
+            except Gone as gone:
+                raise lost_state(str(gone)) from None
+            events = self._packs.consume(16, 0) if time.monotonic() < until else []
+
+    def _observe(self) -> None:
+        if (survey := self._context.surveyor.latest) is not self._survey:
+            self._survey = survey
+            self._shard.aligner.progress.observe(survey, time.time_ns())
+            self._emit(self._shard.retire_silent())
+            self._metrics.show(self._shard)
+
+    def _close_ticks(self) -> None:
+        aligner, context = self._shard.aligner, self._context
+        if aligner.complete(time.time_ns()) is None:
+            return
+        try:  # a partition added a moment ago may hold readings of these ticks
+            aligner.progress.expect(context.broker.sources(context.settings.input.topics))
+        except KafkaException:
+            return
+        if (bounds := aligner.complete(time.time_ns())) is not None:
+            until = time.monotonic() + _TRACK_FOR
+            with closing(self._shard.close(bounds, self._store.parked)) as outcomes:
+                for outcome in self._metrics.timed(outcomes):
+                    self._emit([outcome])
+                    if time.monotonic() >= until:
+                        break
+
+    def _emit(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            self._publisher.publish(outcome)
+            self._store.write_slices(outcome, self._transaction)
+            self._snapshots.note(outcome)
+
+    def _commit(self) -> None:
+        """Output, state and position become visible in one step."""
+        with metrics.COMMIT_SECONDS.time():
+            self._publisher.finish()
+            if self._snapshots.is_due:
+                with self._snapshots.taking():
+                    self._store.write_snapshot(self._shard, self._transaction)
+            self._store.write_head(self._shard, self._transaction)
+            self._transaction.commit()
+        self._publisher.committed()
+        self._metrics.count(self._shard)
+        self.committed, self._committed_at = structs.replace(self._store.head), time.monotonic()

@@ -1,0 +1,32 @@
+"""The names of one deployment's topics and consumer groups, and how its topics are configured."""
+
+from comove.kafka.clients import MAX_RECORD_BYTES
+
+_LARGE = {"max.message.bytes": str(MAX_RECORD_BYTES)}
+_PUBLIC = _LARGE | {"cleanup.policy": "delete"}
+# Only closed segments are compacted or deleted, so these are kept small.
+_SEGMENTS = {"segment.bytes": str(2 * MAX_RECORD_BYTES), "segment.ms": "3600000"}
+_COMPACTED = _LARGE | _SEGMENTS | {"cleanup.policy": "compact"}
+_PURGED = _PUBLIC | _SEGMENTS | {"retention.ms": "-1", "retention.bytes": "-1"}  # by the workers themselves
+
+
+class Topics:
+    def __init__(self, name: str) -> None:
+        self.deltas = f"{name}.deltas"
+        self.clusters = f"{name}.clusters"
+        self.dead_letters = f"{name}.dead-letters"
+        self.routed = f"{name}.routed"
+        self.slices = f"{name}.slices"
+        self.checkpoints = f"{name}.checkpoints"
+        self.route_group = f"{name}.route"
+        self.track_group = f"{name}.track"
+
+        # A group's records are in the same partition of each of these.
+        self.sharded = {
+            self.deltas: _PUBLIC,
+            self.clusters: _COMPACTED,
+            self.routed: _PURGED,
+            self.slices: _COMPACTED | {"min.compaction.lag.ms": "3600000"},  # time for other readers
+            self.checkpoints: _COMPACTED,
+        }
+        self.all = self.sharded | {self.dead_letters: _PUBLIC}

@@ -1,0 +1,54 @@
+"""One shard's writes. Whatever is sent between two commits becomes visible together or not at all."""
+
+from collections.abc import Callable
+from threading import Event
+from typing import Any
+
+from confluent_kafka import KafkaException
+
+from comove.kafka.clients import Clients, send
+from comove.kafka.errors import Stopped
+
+
+class Transaction:
+    def __init__(self, clients: Clients, name: str, shard: int, stop: Event) -> None:
+        """Fence the shard's previous owner, and settle the transaction that it may have left open.
+
+        The id belongs to the shard, not to the worker. So whoever is not fenced has seen all that was ever
+        committed for the shard, whatever the consumer group believes.
+        """
+        self.is_open = False
+        self._shard, self._stop = shard, stop
+        self._producer = clients.producer({"transactional.id": f"{name}.shard-{shard}"})
+        self._until_answered(self._producer.init_transactions)
+
+    def send(self, topic: str, key: bytes | None, value: bytes | None, **more: Any) -> None:
+        """To the shard's own partition, unless `more` names another."""
+        if not self.is_open:
+            self._producer.begin_transaction()
+            self.is_open = True
+        more.setdefault("partition", self._shard)
+        send(self._producer, topic, value, key, **more)
+
+    def flush(self) -> None:
+        while self._producer.flush(1.0):
+            if self._stop.is_set():
+                raise Stopped
+
+    def commit(self) -> None:
+        self._until_answered(self._producer.commit_transaction)
+        self.is_open = False
+
+    def abandon(self) -> None:
+        """Drop what is unsent. The shard's next `Transaction` aborts the rest."""
+        self._producer.purge(blocking=False)
+
+    def _until_answered(self, call: Callable[[float], None]) -> None:
+        while True:
+            try:
+                return call(2.0)
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise
+                if self._stop.is_set():
+                    raise Stopped from None

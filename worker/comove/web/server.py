@@ -1,0 +1,67 @@
+"""/metrics, /healthz and /readyz."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
+from threading import Thread
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from prometheus_client import MetricsHandler
+
+from comove.errors import SettingsError
+from comove.logs import log
+
+
+class Service(Protocol):
+    def why_unhealthy(self) -> str | None: ...
+
+    def why_unready(self) -> str | None: ...
+
+
+@contextmanager
+def serving(listen: str, service: Service) -> Iterator[None]:
+    probes = {"/healthz": service.why_unhealthy, "/readyz": service.why_unready}
+    host, _, port = listen.rpartition(":")
+
+    class Handler(MetricsHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = urlsplit(self.path).path
+            if path == "/metrics":
+                super().do_GET()
+            elif path not in probes:
+                self._reply(HTTPStatus.NOT_FOUND, "try /metrics, /healthz or /readyz")
+            elif problem := probes[path]():
+                self._reply(HTTPStatus.SERVICE_UNAVAILABLE, problem)
+            else:
+                self._reply(HTTPStatus.OK, "ok")
+
+        def _reply(self, status: HTTPStatus, text: str) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(f"{text}\n".encode())
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        def handle_error(self, request: Any, client_address: Any) -> None:
+            log.debug("a request from %s failed", client_address, exc_info=True)
+
+    try:
+        server = Server((host.strip("[]"), int(port)), Handler)
+    except (OSError, OverflowError) as error:
+        raise SettingsError(
+            f"cannot listen on {listen}: {error}; choose another address with --listen"
+        ) from None
+    with server:
+        Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+        log.info("metrics and health at http://%s:%d", host, server.server_port)
+        try:
+            yield
+        finally:
+            server.shutdown()
