@@ -1,0 +1,78 @@
+import logging
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from threading import Event
+
+from comove.cli.parser import settings_given
+from comove.cli.service import run_until_signalled
+from comove.cli.words import Narrator
+from comove.demo import fleet
+from comove.demo.embedded import PARTITIONS, EmbeddedBroker
+from comove.durations import SECOND
+from comove.kafka.errors import Stopped
+from comove.kafka.feed import Reading, feed
+from comove.kafka.follow import follow
+from comove.kafka.topics import Topics
+from comove.kafka.worker import Worker
+from comove.logs import log
+from comove.pipeline.warm import warm_up
+from comove.settings import Settings, load_settings
+from comove.web.server import serving
+
+_SETTINGS = {
+    "align": {"tick": "1s", "grace": "0s", "idle_timeout": "2s"},
+    "cluster": {"alpha": 1.0, "min_streams": 3, "min_ticks": 5, "window": 60},
+    "http": {"listen": "127.0.0.1:0"},
+}
+_HEAD_START = 8  # ticks sent at once, so that there is soon something to see
+_WELCOME = """\
+A simulated server room sends the CPU load of {hosts} hosts to an embedded Kafka broker, once a second.
+The web, db and cache hosts each share a load; the batch hosts do not. comove is told none of this.
+It looks for {rules.min_streams} or more hosts that stay within {rules.alpha:g} point of each other for \
+{rules.min_ticks} seconds (ticks).
+Every so often a host goes its own way. Times are UTC, and Ctrl-C ends the demo.
+"""
+
+
+def main(args: Namespace, _: Settings) -> None:
+    broker, stop = EmbeddedBroker(), Event()
+    settings = load_settings(args.config, settings_given(args), defaults=_SETTINGS)
+    settings = replace(settings, kafka={"bootstrap.servers": broker.address}, partitions=PARTITIONS)
+    for topic in settings.input.topics:
+        broker.create(topic)
+    rulebook = settings.rulebook()
+    print(_WELCOME.format(hosts=sum(fleet.SERVICES.values()) + fleet.LONERS, rules=rulebook.default.cluster))
+    sys.stdout.flush()
+    warm_up(rulebook)
+
+    worker = Worker(settings, stop)
+    with serving(settings.http.listen, worker):
+        log.setLevel(logging.ERROR)
+        run_until_signalled(
+            stop,
+            worker.run,
+            lambda: feed(settings, _readings(stop)),
+            lambda: _narrate(settings, stop),
+            lambda: stop.wait(args.duration / SECOND if args.duration is not None else None),
+        )
+    worker.raise_failure()
+
+
+def _readings(stop: Event) -> Iterator[Reading]:
+    for second, loads in enumerate(fleet.cpu_loads(), int(time.time()) - _HEAD_START):
+        if stop.wait(second - time.time()):
+            return
+        for host, load in loads.items():
+            yield fleet.GROUP, host, second * SECOND, load
+
+
+def _narrate(settings: Settings, stop: Event) -> None:
+    narrator = Narrator()
+    with suppress(Stopped):
+        for messages in follow(settings, [Topics(settings.name).deltas], True, stop):
+            sys.stdout.writelines(narrator.lines(messages))
+            sys.stdout.flush()

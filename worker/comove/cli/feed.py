@@ -1,0 +1,13 @@
+from argparse import Namespace
+
+from comove.files.read import read
+from comove.kafka.errors import explained
+from comove.kafka.feed import feed, in_time_order
+from comove.logs import log
+from comove.settings import Settings
+
+
+def main(args: Namespace, settings: Settings) -> None:
+    with explained(settings.kafka):
+        count = feed(settings, in_time_order(read(args.file, settings.file)))
+    log.info("sent %d readings to %s", count, settings.input.topics[0])

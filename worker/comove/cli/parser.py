@@ -1,0 +1,105 @@
+"""The commands and their flags. A flag that is a setting has the setting's path as its destination."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from typing import Any, get_args, get_type_hints
+
+from msgspec import Struct, structs
+
+from comove.clusters.rules import ClusterRules
+from comove.durations import format_duration, parse_duration
+from comove.files.options import FileOptions
+from comove.pipeline.rules import AlignRules
+
+_FILE = "CSV, JSON Lines or Parquet, compressed or not; - for standard input"
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="comove", description="Tells which of your series move together right now.")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, job: str) -> ArgumentParser:
+        added = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+        added.add_argument("--config", metavar="FILE", help="settings, in TOML")
+        return added
+
+    demo = command("demo", "watch a simulated fleet, on an embedded broker")
+    demo.add_argument("--duration", type=duration, help="stop after this long, such as 30s")
+    _listen(demo)
+
+    run = command("run", "the worker: readings in from Kafka, deltas out")
+    _kafka(run)
+    _listen(run)
+    _table(run, "cluster", ClusterRules)
+    _table(run, "align", AlignRules)
+
+    replay = command("replay", "print the deltas of a file, without a broker")
+    replay.add_argument("file", help=_FILE)
+    _table(replay, "cluster", ClusterRules)
+    _tick(replay)
+    _table(replay, "file", FileOptions)
+
+    feed = command("feed", "send a file to the input topic, in time order")
+    feed.add_argument("file", help=_FILE)
+    _kafka(feed)
+    _table(feed, "file", FileOptions)
+
+    tail = command("tail", "follow what the worker finds")
+    tail.add_argument("--json", action="store_true", help="print the messages as they are, and not in words")
+    tail.add_argument("--from-start", action="store_true", help="begin with the oldest message that is kept")
+    tail.add_argument("--group", help="only groups that match this shell-style pattern")
+    _kafka(tail)
+
+    reset = command("reset", "discard a deployment's state and output; its dead letters stay")
+    reset.add_argument("--offsets-only", action="store_true", help="only read the input from its start again")
+    reset.add_argument("--yes", action="store_true", help="do not ask")
+    _kafka(reset)
+    return parser
+
+
+def settings_given(args: Namespace) -> dict[str, Any]:
+    """The flags that are settings, in tables as in the file."""
+    given: dict[str, Any] = {}
+    for path, value in vars(args).items():
+        table, is_setting, key = path.partition("/")
+        if is_setting:
+            (given.setdefault(table, {}) if table else given)[key] = value
+    return given
+
+
+def duration(text: str) -> int:
+    return parse_duration(text)
+
+
+def _setting(parser: Any, flag: str, path: str, metavar: str, description: str) -> None:
+    parser.add_argument(flag, dest=path, metavar=metavar, default=SUPPRESS, help=description)
+
+
+def _kafka(parser: ArgumentParser) -> None:
+    _setting(parser, "--name", "/name", "NAME", "prefix of the topics and consumer groups (comove)")
+    _setting(parser, "--bootstrap-servers", "kafka/bootstrap.servers", "HOSTS", "Kafka (localhost:9092)")
+    _setting(parser, "--topics", "input/topics", "TOPICS", "the input, with commas between (readings)")
+
+
+def _listen(parser: ArgumentParser) -> None:
+    _setting(parser, "--listen", "http/listen", "HOST:PORT", "for metrics and health (127.0.0.1:9470)")
+
+
+def _tick(parser: ArgumentParser) -> None:
+    _setting(parser, "--tick", "align/tick", "DURATION", "length of a tick; else each distinct time is one")
+
+
+def _table(parser: ArgumentParser, table: str, shape: type[Struct]) -> None:
+    section, hints = parser.add_argument_group(f"[{table}]"), get_type_hints(shape, include_extras=True)
+    for field in structs.fields(shape):
+        kind, meta = get_args(hints[field.name])
+        default = format_duration(field.default) if shape is AlignRules else field.default
+        description = meta.description + ("" if field.required or default is None else f" ({default})")
+        metavar = "DURATION" if shape is AlignRules else "|".join(_choices(kind)) or "X"
+        _setting(section, f"--{field.name.replace('_', '-')}", f"{table}/{field.name}", metavar, description)
+
+
+def _choices(kind: Any) -> list[str]:
+    return (
+        [kind] if isinstance(kind, str) else [choice for part in get_args(kind) for choice in _choices(part)]
+    )

@@ -1,0 +1,61 @@
+"""Messages in words, for `comove tail` and the demo."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from comove.clusters.deltas import Born, Delta, Ended, Expanded, Expired, Overflow, Stream
+
+read_message = msgspec.json.Decoder(Delta).decode
+
+_NAMED = 8  # streams in one line
+_GROWTH_TOLD_EVERY = 10  # ticks
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Narrator:
+    def __init__(self) -> None:
+        self._growing: dict[str, str] = {}  # each cluster's streams, in words
+
+    def lines(self, messages: Iterable[bytes]) -> Iterator[str]:
+        for message in map(read_message, messages):
+            if told := self._tell(message):
+                when = _EPOCH + timedelta(milliseconds=message.ts)
+                yield _printable(f"{when:%Y-%m-%d %H:%M:%S}  {message.group}  {told}") + "\n"
+
+    def _tell(self, message: Delta) -> str | None:
+        match message:
+            case Born():
+                self._growing[message.id] = streams = _listed(message.streams)
+                return f"born     {streams} have moved together for {message.ticks} ticks"
+            case Expanded() if message.ticks % _GROWTH_TOLD_EVERY == 0:
+                streams = self._growing.get(message.id, f"the {message.size} streams of {message.id}")
+                return f"growing  {streams} are still together after {message.ticks} ticks"
+            case Ended():
+                self._growing.pop(message.id, None)
+                return f"parted   {_parting(message)} after {message.ticks} ticks"
+            case Expired():
+                self._growing.pop(message.id, None)
+            case Overflow():
+                return f"refused  {message.hint}"
+        return None
+
+
+def _parting(ended: Ended) -> str:
+    if not ended.left:
+        how = {"parted": "went separate ways", "missing": "lost readings", "filtered": "were filtered out"}
+        return f"{_listed(ended.streams)} {how[ended.reason]}"
+    how = {"parted": "left", "missing": "fell silent beside", "filtered": "was filtered out beside"}
+    left = set(ended.left)
+    return f"{_listed(ended.left)} {how[ended.reason]} {_listed([s for s in ended.streams if s not in left])}"
+
+
+def _listed(streams: Sequence[Stream]) -> str:
+    more = f" and {len(streams) - _NAMED} more" if len(streams) > _NAMED else ""
+    return ", ".join(map(str, streams[:_NAMED])) + more
+
+
+def _printable(text: str) -> str:
+    """A name must not move the cursor or start a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,1 @@
+"""A simulated fleet and an embedded broker, for `comove demo`."""
