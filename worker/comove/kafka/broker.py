@@ -6,6 +6,7 @@ from functools import cached_property
 from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_END,
+    Consumer,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -53,10 +54,10 @@ class Broker:
         return [(topic, partition) for topic, count in counts.items() for partition in range(count)]
 
     def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OFFSET_END)
+        return ask_offsets(self._consumer, partitions, OFFSET_END)
 
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OFFSET_BEGINNING)
+        return ask_offsets(self._consumer, partitions, OFFSET_BEGINNING)
 
     def topic_ids(self, topics: Iterable[str]) -> dict[str, str]:
         """The id of each topic that exists. One that is deleted and created again gets another."""
@@ -89,11 +90,10 @@ class Broker:
     def close(self) -> None:
         self._consumer.close()
 
-    def _offsets(self, partitions: Iterable[Partition], which: int) -> dict[Partition, int]:
-        found = self._consumer.offsets_for_times(
-            [TopicPartition(*p, which) for p in partitions], timeout=TIMEOUT
-        )
-        for partition in found:
-            if partition.error or partition.offset < 0:
-                raise KafkaException(partition.error or KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
-        return {(partition.topic, partition.partition): partition.offset for partition in found}
+
+def ask_offsets(consumer: Consumer, partitions: Iterable[Partition], which: int) -> dict[Partition, int]:
+    found = consumer.offsets_for_times([TopicPartition(*p, which) for p in partitions], timeout=TIMEOUT)
+    for partition in found:
+        if partition.error or partition.offset < 0:
+            raise KafkaException(partition.error or KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
+    return {(partition.topic, partition.partition): partition.offset for partition in found}

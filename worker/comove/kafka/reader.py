@@ -1,13 +1,16 @@
 """Reading chosen stretches of a partition, outside any consumer group."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from threading import Event
 
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
 
+from comove.durations import MILLISECOND
+from comove.kafka.broker import Partition, ask_offsets
 from comove.kafka.clients import TIMEOUT, Clients
 from comove.kafka.errors import Stopped
+from comove.pipeline.times import LATEST
 
 _SKIP_BYTES = 2**20  # read through, before it pays to seek
 
@@ -21,6 +24,10 @@ class Reader:
         # A fetch that waits at a partition's end holds up the next stretch.
         self.consumer = clients.consumer(group, {"fetch.wait.max.ms": 10})
         self._stop = stop
+
+    def committed_ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """The offsets before which no transaction is open."""
+        return ask_offsets(self.consumer, partitions, OFFSET_END)
 
     def scan(self, topic: str, partition: int, start: int, end: int) -> Generator[Message]:
         """The committed records from `start` to the partition's end, which is waited for to reach `end`."""
@@ -68,3 +75,9 @@ def is_record(event: Message) -> bool:
 
 def offset_of(event: Message) -> int:
     return event.offset() or 0
+
+
+def record_time(records: list[Message], at: int) -> int | None:
+    """The timestamp of one of the records in nanoseconds, if it has one."""
+    ts = records[at].timestamp()[1] * MILLISECOND
+    return ts if 0 <= ts <= LATEST else None

@@ -12,18 +12,16 @@ from threading import Event
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition, murmur2
 
-from comove.durations import MILLISECOND
 from comove.errors import StateError
 from comove.kafka.broker import Broker
 from comove.kafka.clients import TIMEOUT, Clients, send
 from comove.kafka.errors import persist, raise_if_lasting
-from comove.kafka.reader import Gone, is_record, offset_of
+from comove.kafka.reader import Gone, is_record, offset_of, record_time
 from comove.kafka.topics import Topics
 from comove.logs import log
 from comove.pipeline.formats import to_bytes
 from comove.pipeline.progress import Source
 from comove.pipeline.route import Pack, route
-from comove.pipeline.times import LATEST
 from comove.settings import Settings
 from comove.web import metrics
 
@@ -96,7 +94,7 @@ class Router:
             return
         offsets: list[int] = list(map(Message.offset, records))  # type: ignore[arg-type]
         latest = time.time_ns() + self._settings.align.max_ahead
-        packs = route(source, payloads, offsets, partial(_record_time, records), latest, self._shard_of)
+        packs = route(source, payloads, offsets, partial(record_time, records), latest, self._shard_of)
         self._send(source, offsets[-1] + 1, packs)
         metrics.INPUT_RECORDS.inc(len(records))
 
@@ -161,8 +159,3 @@ def _by_source(events: list[Message]) -> Iterator[tuple[Source, list[Message]]]:
         for partition, run in groupby(of_topic, Message.partition):
             sources.setdefault((topic or "", partition or 0), []).extend(run)
     return iter(sources.items())
-
-
-def _record_time(records: list[Message], at: int) -> int | None:
-    ts = records[at].timestamp()[1] * MILLISECOND
-    return ts if 0 <= ts <= LATEST else None

@@ -12,7 +12,7 @@ from comove.clusters.deltas import Cluster, Delta
 from comove.clusters.fold import fold
 from comove.errors import StateError
 from comove.kafka.broker import Broker
-from comove.kafka.clients import TIMEOUT, Clients
+from comove.kafka.clients import Clients
 from comove.kafka.errors import raise_if_lasting
 from comove.kafka.reader import Gone, Reader, is_record, offset_of
 from comove.kafka.topics import Topics
@@ -81,7 +81,7 @@ class Subscription:
 
         Transactions go on while the clusters topic is read, so the deltas of that time are applied on top.
         """
-        _, before = reader.consumer.get_watermark_offsets(TopicPartition(topics.deltas, partition), TIMEOUT)
+        (before,) = reader.committed_ends([(topics.deltas, partition)]).values()
         (end,) = broker.ends([(topics.clusters, partition)]).values()
         stored = {r.key(): r.value() for r in reader.scan(topics.clusters, partition, OFFSET_BEGINNING, end)}
         self.clusters |= {

@@ -112,9 +112,9 @@ def _times(
     unreadable: dict[int, str],
 ) -> Ints:
     if stamps and set(map(type, stamps)) == {int}:
-        whole = np.array(stamps)
+        whole: Ints = np.array(stamps)
         if whole.dtype == np.int64 and (unit := epoch_unit(whole)):
-            return np.multiply(whole, unit, dtype=np.int64)
+            return whole * unit
 
     known: dict[int | float | str, int] = {}
     times = []
