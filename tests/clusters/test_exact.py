@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from comove import Tracker, find_clusters
 from comove.clusters.state import TrackerState
-from reference import Fold, holds, maximal_clusters, prepared
+from support.reference import Fold, holds, maximal_clusters, prepared
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 

@@ -1,0 +1,13 @@
+from contextlib import closing
+
+import pytest
+
+from support.deployment import Deployment
+
+
+@pytest.fixture
+def site(kafka, tmp_path):
+    """A deployment of its own, with an input topic of three partitions."""
+    with closing(Deployment(kafka, tmp_path)) as deployment:
+        deployment.create()
+        yield deployment

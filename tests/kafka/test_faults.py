@@ -1,0 +1,151 @@
+"""Whatever fails, a subscriber sees the messages of an undisturbed run. `--soak SEED` makes these long."""
+
+import json
+import random
+import signal
+import time
+from contextlib import closing, contextmanager
+from threading import Event, Thread
+
+import pytest
+
+from support import crashing
+from support.brokers import LocalKafka
+from support.deployment import Deployment
+from support.fleets import START, expected_deltas, fleet
+from support.waiting import wait_until
+
+COMMIT_STEPS = [
+    "Router._route",
+    "Router._commit",
+    "Publisher.publish",
+    "Store.write_slices",
+    "Publisher.finish",
+    "Store.write_snapshot",
+    "Store.write_head",
+    "Transaction.commit",
+]
+RARE_STEPS = {"Router._commit", "Store.write_snapshot"}
+
+pytestmark = pytest.mark.timeout(3600)
+
+
+@pytest.fixture
+def soak(request):
+    return request.config.getoption("--soak")
+
+
+@contextmanager
+def under_load(site, seed=0):
+    """Send four groups' ticks and some garbage while the body runs. Then all must have come out right."""
+    done, sent, garbage = Event(), [], []
+
+    def send():
+        while not done.wait(0.05):
+            tick = len(garbage)
+            sent.extend(messages := fleet(1, "abdg", 12, START + 1000 * tick, seed + tick))
+            garbage.append(("unreadable", b"%d" % tick))
+            site.producer.produce(site.input, b"%d" % tick)
+            site.send(messages)
+
+    sender = Thread(target=send)
+    sender.start()
+    try:
+        yield
+    finally:
+        done.set()
+        sender.join()
+    site.expect(expected_deltas(sent))
+    wait_until(lambda: len(site.dead_letters()) >= len(garbage))
+    assert sorted(site.dead_letters()) == sorted(garbage)
+    wait_until(lambda: site.table("clusters").keys() == ids_in_the_answer(site))
+
+
+def ids_in_the_answer(site):
+    deltas = [json.loads(record.value()) for record in site.records("deltas")]
+    return {d["id"] for d in deltas if d["type"] == "born"} - {
+        d["id"] for d in deltas if d["type"] == "expired"
+    }
+
+
+def more_deltas_from(worker):
+    before = worker.ready().metric("comove_deltas_total")
+    wait_until(lambda: worker.metric("comove_deltas_total") > before)
+
+
+def crash_at(site, step, call):
+    return site.start(step, str(call), "run", launcher=[crashing.__file__])
+
+
+def test_kill_9_at_each_step_of_a_commit(site, soak):
+    rng = random.Random(soak or 0)
+    with under_load(site):
+        for step in COMMIT_STEPS * (1 if soak is None else 10):
+            worker = crash_at(site, step, rng.randint(1, 2 if step in RARE_STEPS else 20))
+            assert worker.popen.wait(120) == -signal.SIGKILL
+        site.start()
+
+
+def test_kill_9_at_random_moments(site, soak):
+    rng = random.Random(soak or 0)
+    with under_load(site):
+        workers = [site.start().ready()]
+        for _ in range(4 if soak is None else 120):
+            workers += [site.start() for _ in range(rng.randint(1, 3) - len(workers))]
+            rng.choice(workers).ready()
+            time.sleep(rng.uniform(0, 1.5))
+            assert workers.pop(rng.randrange(len(workers))).stop(signal.SIGKILL) == -signal.SIGKILL
+        site.start()
+
+
+def test_workers_join_and_leave_under_load(site, soak):
+    with under_load(site):
+        staying = site.start()
+        for _ in range(2 if soak is None else 10):
+            more_deltas_from(staying)
+            leaving, staying = staying, site.start()
+            more_deltas_from(staying)
+            assert leaving.stop() == 0
+
+
+def test_a_frozen_worker_is_fenced(site, soak):
+    with under_load(site):
+        frozen, other = site.start(), site.start()
+        for _ in range(1 if soak is None else 6):
+            wait_until(lambda: other.metric("comove_shards") == 1)
+            more_deltas_from(frozen)
+            frozen.popen.send_signal(signal.SIGSTOP)
+            wait_until(lambda: other.metric("comove_shards") == 2)
+            more_deltas_from(other)
+            frozen.popen.send_signal(signal.SIGCONT)
+        wait_until(lambda: other.metric("comove_shards") == 1)
+        more_deltas_from(frozen)
+
+
+def test_a_full_producer_queue_drops_nothing(site):
+    with under_load(site):
+        more_deltas_from(site.start(kafka__queue_buffering_max_messages=2))
+
+
+@pytest.mark.usefixtures("java")
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_a_broker_is_killed_and_comes_back(tmp_path, soak, nodes):
+    with LocalKafka(tmp_path, nodes) as kafka, closing(Deployment(kafka.address, tmp_path)) as site:
+        site.create()
+        site.settings["align__idle_timeout"] = "10s"  # deliveries are held up for a while
+        with under_load(site):
+            worker = site.start()
+            for turn in range(1 if soak is None else 3):
+                more_deltas_from(worker)
+                topic = site.admin.list_topics().topics[f"{site.name}.deltas"]
+                kafka.kill(leader := topic.partitions[turn % 2].leader)
+                if nodes == 1:
+                    wait_until(lambda: worker.get("/readyz")[0] == 503)
+                    assert worker.get("/healthz")[0] == 200
+                else:
+                    more_deltas_from(worker)
+                kafka.start(leader)
+            more_deltas_from(worker)
+
+        kafka.kill(*kafka.nodes)
+        assert worker.stop() == 0

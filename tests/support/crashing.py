@@ -1,0 +1,29 @@
+"""`python crashing.py CLASS.METHOD N run`: the worker, killed just after the Nth call of that method."""
+
+import os
+import signal
+import sys
+from itertools import count
+
+from comove.cli.main import main
+from comove.kafka.publisher import Publisher
+from comove.kafka.router import Router
+from comove.kafka.store import Store
+from comove.kafka.transaction import Transaction
+
+if __name__ == "__main__":
+    class_name, method = sys.argv.pop(1).split(".")
+    calls, last = count(1), int(sys.argv.pop(1))
+    owner = {kind.__name__: kind for kind in (Publisher, Router, Store, Transaction)}[class_name]
+    original = getattr(owner, method)
+
+    def then_die(self, *arguments):
+        original(self, *arguments)
+        if next(calls) >= last:
+            for sender in (self, *arguments, *vars(self).values()):
+                if isinstance(sender, Transaction):
+                    sender.flush()  # so that the broker holds the half-done transaction
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    setattr(owner, method, then_die)
+    main()

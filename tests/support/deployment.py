@@ -1,0 +1,179 @@
+"""Workers as processes on a real broker, seen as a user sees them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from collections import defaultdict
+from contextlib import suppress
+from urllib.error import HTTPError, URLError
+from urllib.request import urlopen
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+from prometheus_client.parser import text_string_to_metric_families
+
+from support.brokers import free_port
+from support.fleets import RULES
+from support.waiting import wait_until
+
+SETTINGS = {
+    "partitions": 2,
+    "align__idle_timeout": "1s",
+    "kafka__session_timeout_ms": 2000,
+    "kafka__heartbeat_interval_ms": 200,
+    "kafka__topic_metadata_refresh_interval_ms": 1000,
+    **{f"cluster__{key}": value for key, value in RULES.items()},
+}
+
+
+class Process:
+    def __init__(self, arguments, environment, log):
+        self.port, self._log = free_port(), log
+        listen = f"127.0.0.1:{self.port}"
+        environment = environment | {"COMOVE_HTTP__LISTEN": listen}
+        with log.open("w") as output:
+            self.popen = subprocess.Popen(
+                [sys.executable, *arguments], env=environment, stdout=output, stderr=output
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def running(self):
+        return self.popen.poll() is None
+
+    def get(self, path):
+        try:
+            with urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+                return response.status, response.read().decode()
+        except HTTPError as error:
+            return error.code, error.read().decode()
+        except (URLError, ConnectionError):
+            return None, ""
+
+    def metric(self, name, **labels):
+        samples = (
+            s for family in text_string_to_metric_families(self.get("/metrics")[1]) for s in family.samples
+        )
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+    def ready(self):
+        def is_ready():
+            assert self.running, self.log
+            return self.get("/readyz")[0] == 200
+
+        wait_until(is_ready)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.popen.send_signal(how)
+        return self.popen.wait(30)
+
+    def failure(self):
+        """Its last words, once it has given up."""
+        assert self.popen.wait(60) == 1, self.log
+        return self.log.splitlines()[-1]
+
+
+class Deployment:
+    def __init__(self, address, folder):
+        self.address, self.folder, self.name = address, folder, f"t{uuid.uuid4().hex[:8]}"
+        self.input = f"{self.name}-in"
+        self.settings = SETTINGS | {"name": self.name, "input__topics": self.input}
+        self.settings["kafka__bootstrap_servers"] = address
+        self.client = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        self.admin, self.producer = (
+            AdminClient(self.client),
+            Producer(self.client | {"enable.idempotence": True}),
+        )
+        self.processes, self._followers = [], {}
+
+    def create(self, topic=None, partitions=3, **config):
+        config = {key.replace("_", "."): str(value) for key, value in config.items()}
+        topic = topic or self.input
+        self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
+        wait_until(lambda: len(self._partitions(topic)) == partitions)
+
+    def send(self, messages, key="stream", **more):
+        for message in messages:
+            self.producer.produce(self.input, json.dumps(message), key and message[key], **more)
+            self.producer.poll(0)
+        assert not self.producer.flush(60)
+
+    def start(self, *arguments, launcher=("-m", "comove"), **settings):
+        log = self.folder / f"process-{len(self.processes)}.log"
+        self.processes.append(Process([*launcher, *(arguments or ["run"])], self._environment(settings), log))
+        return self.processes[-1]
+
+    def command(self, *arguments, **settings):
+        command = [sys.executable, "-m", "comove", *map(str, arguments)]
+        return subprocess.run(
+            command, env=self._environment(settings), input="", capture_output=True, text=True
+        )
+
+    def records(self, suffix):
+        """All that a `read_committed` consumer of one of our topics has got so far."""
+        topic = f"{self.name}.{suffix}"
+        if topic not in self._followers:
+            if not (partitions := self._partitions(topic)):
+                return []
+            consumer = Consumer(self.client | {"group.id": "test", "enable.auto.commit": False})
+            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
+            self._followers[topic] = consumer, []
+        consumer, records = self._followers[topic]
+        while batch := consumer.consume(10_000, 0.1):
+            records += [record for record in batch if not record.error()]
+        return records
+
+    def by_key(self, suffix):
+        found = defaultdict(list)
+        for record in self.records(suffix):
+            found[record.key().decode()].append(record.value())
+        return found
+
+    def table(self, suffix):
+        """What is left of a topic after compaction."""
+        return {key: json.loads(values[-1]) for key, values in self.by_key(suffix).items() if values[-1]}
+
+    def dead_letters(self):
+        return [
+            (dict(record.headers())["reason"].decode(), record.value())
+            for record in self.records("dead-letters")
+        ]
+
+    def expect(self, expected, suffix="deltas", timeout=60):
+        """Wait for as many messages as expected, which must then be those."""
+
+        def all_have_come():
+            found = self.by_key(suffix)
+            return all(len(found[key]) >= len(values) for key, values in expected.items())
+
+        assert expected
+        with suppress(AssertionError):
+            wait_until(lambda: all_have_come() or not any(p.running for p in self.processes), timeout)
+        found = self.by_key(suffix)
+        assert {key: len(values) for key, values in found.items()} == {k: len(v) for k, v in expected.items()}
+        assert found == expected
+
+    def forget_followers(self):
+        while self._followers:
+            self._followers.popitem()[1][0].close()
+
+    def close(self):
+        for process in self.processes:
+            process.stop(signal.SIGKILL)
+            print(process.log)
+        self.forget_followers()
+
+    def _partitions(self, topic):
+        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        return list(found.partitions) if found else []
+
+    def _environment(self, settings):
+        given = {f"COMOVE_{key.upper()}": str(value) for key, value in (self.settings | settings).items()}
+        return os.environ | given

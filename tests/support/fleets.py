@@ -1,0 +1,47 @@
+"""Readings for tests, and the deltas that they must give."""
+
+import random
+from collections import defaultdict
+
+import msgspec
+
+from comove import Tracker
+
+RULES = {"alpha": 0.5, "min_streams": 3, "min_ticks": 3, "window": 10}
+START = 1_767_225_600_000
+
+
+def fleet(ticks, groups=("plant",), streams=24, start=START, seed=0, jitter=900):
+    """Messages in time order, a tick a second: herds of six, with strays and lost readings."""
+    rng, messages = random.Random(seed), []
+    for tick in range(ticks):
+        for group in groups:
+            levels = [10 * herd + rng.randrange(5) for herd in range(streams // 6 + 1)]
+            for stream in range(streams):
+                value = levels[stream // 6] + rng.randrange(5) / 10 + 3 * (rng.random() < 0.03)
+                ts = start + 1000 * tick + rng.randint(0, jitter)
+                if rng.random() > 0.02:
+                    messages.append({"group": group, "stream": f"s{stream}", "ts": ts, "value": value})
+    return sorted(messages, key=lambda message: message["ts"])
+
+
+def shuffled_within(messages, milliseconds, seed=0):
+    rng = random.Random(seed)
+    return sorted(messages, key=lambda message: message["ts"] + rng.uniform(0, milliseconds))
+
+
+def slices(messages, tick=1000):
+    """Each group's (ts, {stream: value}), aligned the obvious way."""
+    found = defaultdict(lambda: defaultdict(dict))
+    for message in sorted(messages, key=lambda message: (message["ts"], message["value"])):
+        found[message["group"]][message["ts"] // tick * tick][message["stream"]] = message["value"]
+    return {group: list(ticks.items()) for group, ticks in found.items()}
+
+
+def expected_deltas(messages, tick=1000, **rules):
+    """Each group's deltas, as bytes."""
+    deltas = {}
+    for group, rows in slices(messages, tick).items():
+        tracker = Tracker(group=group, **(RULES | rules))
+        deltas[group] = [msgspec.json.encode(delta) for ts, row in rows for delta in tracker.update(row, ts)]
+    return {group: told for group, told in deltas.items() if told}

@@ -1,0 +1,116 @@
+"""The pipeline with lists for topics and a clock that the test turns."""
+
+import random
+from collections import defaultdict
+from zlib import crc32
+
+import msgspec
+
+from comove.clusters.rules import ClusterRules
+from comove.durations import MILLISECOND, SECOND
+from comove.pipeline.formats import from_bytes, to_bytes
+from comove.pipeline.groups import SliceRecord
+from comove.pipeline.progress import Survey
+from comove.pipeline.route import Pack, route
+from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
+from comove.pipeline.shard import Shard, Snapshot
+from support.fleets import RULES, START
+
+A_YEAR_ON = START + 365 * 86_400_000
+
+
+class Simulation:
+    def __init__(self, partitions=4, key="stream", now=A_YEAR_ON, max_held=10**6, seed=0, **align):
+        self.input = [[] for _ in range(partitions)]
+        self.read_to = [0] * partitions
+        self.away = set()  # partitions that nobody reads
+        self.broker_answers = True
+        self.now = now * MILLISECOND
+        self.deltas, self.dead_letters = defaultdict(list), []
+        self.most_held = 0
+        self.rng = random.Random(seed)
+        self._key, self._align, self._max_held = key, AlignRules(**align), max_held
+        self._rulebook = Rulebook(GroupRules(self._align.tick, self._align.grace, ClusterRules(**RULES)))
+        self._routed, self._slices = [], []
+        self.shard = Shard(self._rulebook, self._align, max_held)
+        self.snapshot()
+
+    def send(self, messages):
+        for message in messages:
+            choice = crc32(message[self._key].encode()) if self._key else self.rng.randrange(2**32)
+            self.input[choice % len(self.input)].append(message)
+
+    def read(self, partition, count=10**9):
+        """Route some of a partition's records, and close what can be closed."""
+        start = self.read_to[partition]
+        if batch := self.input[partition][start : start + count]:
+            self.read_to[partition] += len(batch)
+            payloads, offsets = list(map(msgspec.json.encode, batch)), list(range(start, start + len(batch)))
+            latest = self.now + self._align.max_ahead
+            (pack,) = route(
+                ("in", partition), payloads, offsets, lambda _: None, latest, lambda _: 0
+            ).values()
+            self._routed.append(to_bytes(pack))
+            for rejection in self._take(len(self._routed) - 1):
+                self.dead_letters.append((rejection.reason, self.input[partition][rejection.offset]))
+        self._close()
+
+    def wait(self, seconds):
+        """Let time go by, with all partitions but those that are away being read."""
+        for _ in range(round(seconds * 4)):
+            for partition in set(range(len(self.input))) - self.away:
+                self.read(partition)
+            self.pause(0.25)
+
+    def pause(self, seconds):
+        self.now += round(seconds * SECOND)
+        if self.broker_answers:
+            ends = {("in", partition): len(records) for partition, records in enumerate(self.input)}
+            self.shard.aligner.progress.observe(Survey(self.now, ends), self.now)
+            if retired := self.shard.retire_silent():
+                self._emit(retired)
+                self.snapshot()
+        self._close()
+
+    def live(self, messages):
+        """Send each message when the clock shows its `sent` time, or else its own."""
+        for message in messages:
+            while self.now < message.get("sent", message["ts"]) * MILLISECOND:
+                self.wait(0.25)
+            self.send([message])
+
+    def snapshot(self):
+        self._snapshot = to_bytes(self.shard.save())
+
+    def restart(self):
+        self.shard = Shard(self._rulebook, self._align, self._max_held)
+        slices = [from_bytes(record, SliceRecord) for record in self._slices]
+        self.shard.load(from_bytes(self._snapshot, Snapshot), slices, self.now)
+        for offset in range(self.shard.position, len(self._routed)):
+            self._take(offset)
+
+    def last_tick(self, group="plant"):
+        tracker = self.shard.groups.trackers.get(group)
+        return tracker.latest.ts if tracker else None
+
+    def _take(self, offset):
+        return self.shard.take(offset, from_bytes(self._routed[offset], Pack), self.now)
+
+    def _fetch(self, offsets):
+        for pack in (from_bytes(self._routed[offset], Pack) for offset in offsets):
+            yield pack.readings.load(), pack.latest
+
+    def _close(self):
+        self.most_held = max(self.most_held, len(self.shard.aligner.held.table))
+        if self.broker_answers:
+            self.shard.aligner.progress.expect(("in", partition) for partition in range(len(self.input)))
+            if (bounds := self.shard.aligner.complete(self.now)) is not None:
+                self._emit(self.shard.close(bounds, self._fetch))
+
+    def _emit(self, outcomes):
+        for outcome in outcomes:
+            self.most_held = max(self.most_held, len(self.shard.aligner.held.table))
+            for delta in outcome.deltas:
+                self.deltas[delta.group].append(msgspec.json.encode(delta))
+            if outcome.slice:
+                self._slices.append(to_bytes(outcome.record()))
