@@ -1,5 +1,6 @@
 """Kafka's errors come in two kinds here: those that waiting may mend, and those that need a person."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import Event
@@ -12,6 +13,7 @@ from comove.logs import log
 
 Result = TypeVar("Result")
 
+_PATIENCE = 2.0  # seconds; a new topic takes a moment to get its leaders
 _ACLS = "docs/operations.md lists the permissions that comove needs"
 _SIZE = "raise max.message.bytes on comove's topics, or lower cluster.max_members"
 _WAYS_OUT = {
@@ -39,15 +41,15 @@ def raise_if_lasting(error: KafkaError) -> None:
 
 def persist(attempt: Callable[[], Result], stop: Event) -> Result:
     """Try until Kafka answers, saying once why we wait."""
-    told = None
+    told, quiet_until = None, time.monotonic() + _PATIENCE
     while not stop.is_set():
         try:
             return attempt()
         except KafkaException as error:
             raise_if_lasting(cause := error.args[0])
-            if told != cause.code():
+            if told != cause.code() and time.monotonic() >= quiet_until:
                 log.warning("waiting for Kafka: %s", cause.str())
-            told = cause.code()
+                told = cause.code()
             stop.wait(0.2)
     raise Stopped
 

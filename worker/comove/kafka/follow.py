@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from threading import Event
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Message, TopicPartition
+from confluent_kafka import Message
 
 from comove.kafka.broker import Broker
 from comove.kafka.clients import Clients
 from comove.kafka.errors import persist, raise_if_lasting
+from comove.kafka.reader import assign
 from comove.settings import Settings
 
 
@@ -17,7 +18,7 @@ def follow(settings: Settings, topics: list[str], from_start: bool, stop: Event)
     broker = Broker(clients, group)
     partitions = persist(lambda: broker.sources(topics), stop)
     consumer = clients.consumer(group, {"auto.offset.reset": "earliest", "enable.partition.eof": False})
-    consumer.assign([TopicPartition(*p, OFFSET_BEGINNING if from_start else OFFSET_END) for p in partitions])
+    persist(lambda: assign(consumer, (broker.starts if from_start else broker.ends)(partitions)), stop)
     while not stop.is_set():
         events = consumer.consume(1_000, 0.1)
         for error in filter(None, map(Message.error, events)):

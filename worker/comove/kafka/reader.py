@@ -4,11 +4,19 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from threading import Event
 
-from confluent_kafka import OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from comove.durations import MILLISECOND
 from comove.kafka.broker import Partition, ask_offsets
-from comove.kafka.clients import TIMEOUT, Clients
+from comove.kafka.clients import Clients
 from comove.kafka.errors import Stopped
 from comove.pipeline.times import LATEST
 
@@ -31,7 +39,7 @@ class Reader:
 
     def scan(self, topic: str, partition: int, start: int, end: int) -> Generator[Message]:
         """The committed records from `start` to the partition's end, which is waited for to reach `end`."""
-        self.consumer.assign([TopicPartition(topic, partition, start)])
+        assign(self.consumer, {(topic, partition): start})
         try:
             while not self._stop.is_set():
                 for record in self.consumer.consume(500, 0) or self.consumer.consume(1, 0.1):
@@ -57,10 +65,17 @@ class Reader:
                     if not wanted or skipped > _SKIP_BYTES:
                         break
             if wanted[-1:] == [first]:
-                oldest, _ = self.consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
+                (oldest,) = ask_offsets(self.consumer, [(topic, partition)], OFFSET_BEGINNING).values()
                 while wanted and wanted[-1] < max(oldest, first + 1):
                     wanted.pop()
                     yield None
+
+
+def assign(consumer: Consumer, starts: dict[Partition, int]) -> None:
+    """Asking for offsets first finds the leaders at once, where the client would take up to a second."""
+    oldest = ask_offsets(consumer, starts, OFFSET_BEGINNING)
+    starts = {p: oldest[p] if start == OFFSET_BEGINNING else start for p, start in starts.items()}
+    consumer.assign([TopicPartition(*partition, start) for partition, start in starts.items()])
 
 
 def is_record(event: Message) -> bool:

@@ -26,6 +26,7 @@ def set_up(settings: Settings, clients: Clients, broker: Broker) -> None:
     partitions = broker.sources(topics.all)
     for topic in topics.sharded:
         check_partitions(topic, sum(name == topic for name, _ in partitions), settings.partitions)
+    broker.ends(partitions)  # fails until every partition has a leader
     if not broker.is_embedded:
         _check_cleanup(topics, broker)
     sources = broker.sources(settings.input.topics)

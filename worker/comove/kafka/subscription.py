@@ -6,7 +6,7 @@ from threading import Event
 from typing import Any, Self
 
 import msgspec
-from confluent_kafka import OFFSET_BEGINNING, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaException
 
 from comove.clusters.deltas import Cluster, Delta
 from comove.clusters.fold import fold
@@ -14,7 +14,7 @@ from comove.errors import StateError
 from comove.kafka.broker import Broker
 from comove.kafka.clients import Clients
 from comove.kafka.errors import raise_if_lasting
-from comove.kafka.reader import Gone, Reader, is_record, offset_of
+from comove.kafka.reader import Gone, Reader, assign, is_record, offset_of
 from comove.kafka.topics import Topics
 
 _read_delta = msgspec.json.Decoder(Delta).decode
@@ -31,14 +31,14 @@ class Subscription:
         broker, reader = Broker(clients, group), Reader(clients, group, Event())
         try:
             partitions = broker.sources([topics.deltas])
-            starts = [TopicPartition(*p, self._catch_up(topics, p[1], broker, reader)) for p in partitions]
+            starts = {p: self._catch_up(topics, p[1], broker, reader) for p in partitions}
+            self._consumer = clients.consumer(group)
+            assign(self._consumer, starts)
         except KafkaException as error:
             raise StateError(f"cannot subscribe to {topics.deltas}: {error.args[0].str()}") from None
         finally:
             broker.close()
             reader.consumer.close()
-        self._consumer = clients.consumer(group)
-        self._consumer.assign(starts)
 
     def poll(self, timeout: float) -> Delta | None:
         """The next delta, or None if there is none within `timeout` seconds."""

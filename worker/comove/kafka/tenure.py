@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterable
 from contextlib import closing
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException
 from msgspec import structs
 
 from comove.kafka.context import Context
 from comove.kafka.publisher import Publisher
-from comove.kafka.reader import Gone, Reader, is_record, offset_of
+from comove.kafka.reader import Gone, Reader, assign, is_record, offset_of
 from comove.kafka.schedule import SnapshotSchedule
 from comove.kafka.store import Head, Store, lost_state
 from comove.kafka.transaction import Transaction
@@ -47,7 +47,7 @@ class Tenure:
         self._metrics.skip(self._shard)
         self._emit(self._shard.groups.follow(context.rulebook, self._store.stored_slices))
         self._commit()
-        packs.assign([TopicPartition(topics.routed, number, self._shard.position)])
+        assign(packs, {(topics.routed, number): self._shard.position})
 
     def step(self) -> None:
         self._take_packs()

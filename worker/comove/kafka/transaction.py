@@ -6,8 +6,9 @@ from typing import Any
 
 from confluent_kafka import KafkaException
 
-from comove.kafka.clients import Clients, send
+from comove.kafka.clients import TIMEOUT, Clients, send
 from comove.kafka.errors import Stopped
+from comove.kafka.topics import Topics
 
 
 class Transaction:
@@ -20,6 +21,7 @@ class Transaction:
         self.is_open = False
         self._shard, self._stop = shard, stop
         self._producer = clients.producer({"transactional.id": f"{name}.shard-{shard}"})
+        self._producer.list_topics(Topics(name).deltas, TIMEOUT)  # unconnected, the next call waits 0.5 s
         self._until_answered(self._producer.init_transactions)
 
     def send(self, topic: str, key: bytes | None, value: bytes | None, **more: Any) -> None:
