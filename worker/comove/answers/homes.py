@@ -1,0 +1,97 @@
+"""Which stream is in which family, as arrays."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from comove.answers.evidence import Round
+from comove.answers.messages import Family
+from comove.answers.numbers import StreamNumbers, unpack
+from comove.answers.review import FAMILY, NOWHERE, STREAM, list_members, review
+from comove.answers.state import SavedFamily
+from comove.arrays import AnyArray, Bools
+from comove.clusters.deltas import Stream
+from comove.clusters.rules import ClusterRules
+
+_SHORTEST_LINGER = 2  # rounds, as one stray value can cost a cluster one
+
+
+class Homes:
+    """Families are numbered from 1, oldest first. `drop_empty` numbers them anew."""
+
+    def __init__(self, numbers: StreamNumbers, rules: ClusterRules) -> None:
+        self.messages: list[Family | None] = [None]  # the last of each family that is announced
+        self._numbers, self._rules = numbers, rules
+        self._streams = np.zeros(0, STREAM)
+        self._families = np.zeros(1, FAMILY)
+
+    def since(self, family: int) -> int:
+        return int(self._families["since"][family])
+
+    def review(self, seen: Round) -> bool:
+        """Follow a round's clusters, and tell whether that made any difference."""
+        rules, count = self._rules, len(self._families)
+        self._streams = _padded(self._streams, len(self._numbers))
+        before = self._streams.tobytes(), self._families.tobytes()
+        self._families = _padded(self._families, count + len(seen.order))
+        self.messages += [None] * len(seen.order)
+        linger = max(rules.window // rules.min_ticks, _SHORTEST_LINGER)
+        review(self._streams, self._families, count, seen, rules.min_streams, rules.min_ticks, linger)
+        return before != (self._streams.tobytes(), self._families[:count].tobytes())
+
+    def relist(self) -> list[tuple[int, tuple[Stream, ...]]]:
+        """The families whose members have changed, each with those it has now, in order of name."""
+        changed = list_members(
+            self._streams, len(self._families), self._rules.min_streams, self._rules.min_ticks
+        )
+        if not changed.any():
+            return []
+        name = self._numbers.names.__getitem__
+        return [(f, tuple(sorted(map(name, rows)))) for f, rows in _rows_of(self._streams["told"], changed)]
+
+    def drop_empty(self) -> None:
+        kept = np.zeros(len(self._families), np.bool_)
+        kept[NOWHERE] = kept[self._streams["home"]] = True
+        renumbered = kept.cumsum() - 1
+        for field in "home", "told":
+            self._streams[field] = renumbered[self._streams[field]]
+        self._families = self._families[kept]
+        self.messages = [self.messages[family] for family in np.flatnonzero(kept).tolist()]
+
+    def save(self) -> list[SavedFamily]:
+        saved, names = [], self._numbers.names
+        loyalty, absence = self._streams["loyalty"].tolist(), self._streams["absence"].tolist()
+        for family, rows in _rows_of(self._streams["home"], np.arange(len(self._families)) != NOWHERE):
+            rows.sort(key=names.__getitem__)
+            since, idle = self._families[family].item()
+            counts = [loyalty[row] for row in rows], [absence[row] for row in rows]
+            saved.append(
+                SavedFamily(since, idle, [names[row] for row in rows], *counts, self.messages[family])
+            )
+        return saved
+
+    def restore(self, saved: list[SavedFamily]) -> None:
+        pack = self._numbers.pack
+        members, bounds = unpack([pack(family.streams) for family in saved])
+        listed, _ = unpack([pack(family.message.streams) for family in saved if family.message])
+        self._streams = streams = np.zeros(len(self._numbers), STREAM)
+        streams["home"][members] = np.repeat(np.arange(1, len(saved) + 1), np.diff(bounds))
+        streams["told"][listed] = streams["home"][listed]
+        streams["loyalty"][members] = [ticks for family in saved for ticks in family.loyalty]
+        streams["absence"][members] = [count for family in saved for count in family.absence]
+        self._families = np.array([(0, 0), *((family.since, family.idle) for family in saved)], FAMILY)
+        self.messages = [None, *(family.message for family in saved)]
+
+
+def _padded(rows: AnyArray, length: int) -> AnyArray:
+    if len(rows) == length:
+        return rows
+    return np.frombuffer(bytearray(rows.tobytes()).ljust(length * rows.itemsize, b"\0"), rows.dtype)
+
+
+def _rows_of(family_of: AnyArray, wanted: Bools) -> list[tuple[int, list[int]]]:
+    """Each wanted family with its streams."""
+    families, rows = np.flatnonzero(wanted), np.flatnonzero(wanted[family_of])
+    rows = rows[family_of[rows].argsort(kind="stable")]
+    flat, ends = rows.tolist(), family_of[rows].searchsorted(families, "right").tolist()
+    return [(f, flat[lo:hi]) for f, (lo, hi) in zip(families.tolist(), pairwise([0, *ends]), strict=True)]

@@ -1,0 +1,159 @@
+"""One review: each cluster of the round speaks for a family, and streams follow their largest cluster.
+
+A stream has one home at most. Its `loyalty` counts ticks: up in its family's clusters, down in those of
+another, to which it moves at 0. Its `absence` counts up while its family is together without it.
+"""
+
+import numpy as np
+
+from comove.answers.evidence import Round
+from comove.arrays import AnyArray, Bools, Columns, Ints
+from comove.kernel import kernel
+
+STREAM = np.dtype([("home", np.int32), ("told", np.int32), ("loyalty", np.int32), ("absence", np.int32)])
+FAMILY = np.dtype([("since", np.int64), ("idle", np.int64)])
+NOWHERE = 0  # as `home`, or as `told`, which is the family whose last message lists the stream
+
+_REACH = 4  # only a cluster with a quarter of a family adds to it, so that families cannot chain
+_PROBATION = 2  # rounds' worth of ticks together before a stream is listed: more than one chance cluster
+_MOST_LOYALTY = 3  # rounds' worth, so a stream that has changed sides follows that soon
+_MOST_ABSENCE = 4  # two rounds away from most of the family: one stray value can cost a stream one round
+
+
+@kernel
+def review(
+    streams: AnyArray, families: AnyArray, count: int, seen: Round, min_streams: int, length: int, linger: int
+) -> None:
+    """Move the streams. `families` has `count` rows in use, and room for one more for each cluster."""
+    sizes = np.zeros(len(families), np.int64)
+    for stream in range(len(streams)):
+        sizes[streams[stream]["home"]] += 1
+    tally = np.zeros(len(families), np.int64)
+    voted, parts = np.zeros(len(streams), np.bool_), np.arange(len(streams))
+    for c in seen.order:
+        members = seen.members[seen.bounds[c] : seen.bounds[c + 1]]
+        family, shared = _spoken_for(streams, members, sizes, tally)
+        if family == NOWHERE:
+            if _yet_to_vote(members, voted) < min_streams:
+                continue
+            family, count = count, count + 1
+            families[family]["since"] = seen.starts[c]
+        recruits = shared * _REACH >= sizes[family]
+        for stream in members:
+            if not voted[stream] and (recruits or streams[stream]["home"] == family):
+                voted[stream] = True
+                _vote(streams, stream, family, sizes, seen.gains[c], seen.ages[c], length * _MOST_LOYALTY)
+        _connect(streams, members, family, parts)
+    _mark_absent(streams, families, sizes, parts, seen)
+    _release(streams, families, sizes, min_streams, linger)
+
+
+@kernel
+def _spoken_for(streams: AnyArray, members: Columns, sizes: Ints, tally: Ints) -> tuple[int, int]:
+    """The family with most of the members, and how many, if that is half of them or most of the family."""
+    best = shared = 0
+    for stream in members:
+        home = streams[stream]["home"]
+        tally[home] += 1
+        if home != NOWHERE and (tally[home] > shared or (tally[home] == shared and home < best)):
+            best, shared = home, tally[home]
+    for stream in members:
+        tally[streams[stream]["home"]] = 0
+    if shared >= 2 and (2 * shared >= len(members) or 2 * shared > sizes[best]):
+        return best, shared
+    return NOWHERE, 0
+
+
+@kernel
+def _yet_to_vote(members: Columns, voted: Bools) -> int:
+    count = 0
+    for stream in members:
+        count += not voted[stream]
+    return count
+
+
+@kernel
+def _vote(streams: AnyArray, stream: int, family: int, sizes: Ints, gain: int, age: int, most: int) -> None:
+    own = streams[stream]
+    if own["home"] == family:
+        own["loyalty"] = min(own["loyalty"] + gain, most)
+    elif own["loyalty"] > gain:
+        own["loyalty"] -= gain
+    else:
+        sizes[own["home"]] -= 1
+        sizes[family] += 1
+        own["home"], own["loyalty"], own["absence"] = family, min(age, most), 0
+
+
+@kernel
+def _connect(streams: AnyArray, members: Columns, family: int, parts: Ints) -> None:
+    """Put the members that are of this family in one part. `parts` is a union-find forest."""
+    first = -1
+    for stream in members:
+        if streams[stream]["home"] == family:
+            root = _root(parts, np.int64(stream))
+            first = root if first < 0 else first
+            parts[root] = first
+
+
+@kernel
+def _root(parts: Ints, stream: np.int64 | int) -> int:
+    while parts[stream] != stream:
+        parts[stream] = parts[parts[stream]]
+        stream = parts[stream]
+    return int(stream)
+
+
+@kernel
+def _mark_absent(streams: AnyArray, families: AnyArray, sizes: Ints, parts: Ints, seen: Round) -> None:
+    """A stream outside its family's largest part is absent, and doubly so if most members are in a part."""
+    part_sizes, active = np.zeros(len(streams), np.int64), np.zeros(len(families), np.int64)
+    for stream in range(len(streams)):
+        parts[stream] = _root(parts, stream)
+        part_sizes[parts[stream]] += 1
+    largest, main = np.ones(len(families), np.int64), np.full(len(families), -1)
+    for member in seen.members:  # in an order that does not depend on the streams' numbers
+        home, part = streams[member]["home"], parts[member]
+        if part_sizes[part] > largest[home]:
+            largest[home], main[home] = part_sizes[part], part
+    for stream in range(len(streams)):
+        active[streams[stream]["home"]] += part_sizes[parts[stream]] > 1
+    for stream in range(len(streams)):
+        own = streams[stream]
+        if parts[stream] == main[own["home"]]:
+            own["absence"] = 0
+        elif active[own["home"]]:
+            own["absence"] += 1 + (2 * active[own["home"]] > sizes[own["home"]])
+    for family in range(1, len(families)):
+        families[family]["idle"] = 0 if active[family] else families[family]["idle"] + 1
+
+
+@kernel
+def _release(streams: AnyArray, families: AnyArray, sizes: Ints, min_streams: int, linger: int) -> None:
+    """Free the streams that were absent too long, and those of families too small or too long idle."""
+    for stream in range(len(streams)):
+        sizes[streams[stream]["home"]] -= streams[stream]["absence"] >= _MOST_ABSENCE
+    for stream in range(len(streams)):
+        own = streams[stream]
+        ended = sizes[own["home"]] < min_streams or families[own["home"]]["idle"] >= linger
+        if ended or own["absence"] >= _MOST_ABSENCE:
+            own["home"], own["loyalty"], own["absence"] = NOWHERE, 0, 0
+
+
+@kernel
+def list_members(streams: AnyArray, count: int, min_streams: int, length: int) -> Bools:
+    """Bring `told` up to date, and return for each of `count` families whether its list has changed."""
+    listed, sizes = np.zeros(len(streams), np.int32), np.zeros(count, np.int64)
+    for stream in range(len(streams)):
+        own = streams[stream]
+        if own["told"] == own["home"] or own["loyalty"] >= _PROBATION * length:
+            listed[stream] = own["home"]
+            sizes[own["home"]] += 1
+    changed = np.zeros(count, np.bool_)
+    for stream in range(len(streams)):
+        told = listed[stream] if sizes[listed[stream]] >= min_streams else NOWHERE
+        if told != streams[stream]["told"]:
+            changed[told] = changed[streams[stream]["told"]] = True
+            streams[stream]["told"] = told
+    changed[NOWHERE] = False
+    return changed
