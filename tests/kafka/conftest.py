@@ -11,3 +11,4 @@ def site(kafka, tmp_path):
     with closing(Deployment(kafka, tmp_path)) as deployment:
         deployment.create()
         yield deployment
+        print(*(process.log for process in deployment.processes), sep="\n")

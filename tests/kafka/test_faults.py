@@ -12,7 +12,7 @@ import pytest
 from support import crashing
 from support.brokers import LocalKafka
 from support.deployment import Deployment
-from support.fleets import START, expected_deltas, fleet
+from support.fleets import START, expected_deltas, expected_families, fleet
 from support.waiting import wait_until
 
 COMMIT_STEPS = [
@@ -56,6 +56,7 @@ def under_load(site, seed=0):
         done.set()
         sender.join()
     site.expect(expected_deltas(sent))
+    site.expect(expected_families(sent), "families")
     wait_until(lambda: len(site.dead_letters()) >= len(garbage))
     assert sorted(site.dead_letters()) == sorted(garbage)
     wait_until(lambda: site.table("clusters").keys() == ids_in_the_answer(site))

@@ -51,7 +51,7 @@ def test_other_rules_expire_the_answer_and_rebuild_it_from_the_window(stopped):
 
     for messages in EARLY, LATE:
         stopped.send(messages if messages is LATE else [])
-        for ts, row in slices(messages)["plant"]:
+        for ts, row in slices(messages)["plant"][-15 if messages is EARLY else 0 :]:
             tracker.update(row, ts)
         wait_until(same_answer)
     first = deltas[len(expected_deltas(EARLY)["plant"])]

@@ -33,9 +33,15 @@ def test_a_fed_file_gives_what_replay_prints(site, tmp_path):
     assert worker.ready().metric("comove_readings_total") == len(messages)
     assert worker.metric("comove_deltas_total") == len(printed)
 
-    as_json, in_words = site.start("tail", "--from-start", "--json"), site.start("tail", "--from-start")
+    as_json, in_words = (
+        site.start("tail", "--from-start", "--deltas", "--json"),
+        site.start("tail", "--from-start", "--deltas"),
+    )
     wait_until(lambda: as_json.log.encode().splitlines() == printed)
     wait_until(lambda: "2026-01-01 00:00:02  plant  born     s0, s1," in in_words.log)
+    families = site.command("replay", path, "--tick", "1s", "--families").stdout.splitlines()
+    followed = site.start("tail", "--from-start", "--json")
+    wait_until(lambda: followed.log.splitlines() == families != [])
     assert worker.stop() == 0
 
 

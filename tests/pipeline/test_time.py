@@ -190,7 +190,7 @@ def test_a_silent_group_expires_and_keeps_only_its_seq_and_last_tick():
     world.wait(2)
     last = [json.loads(delta) for delta in world.deltas["plant"][told:]]
     assert {(d["type"], d["reason"], d["ts"]) for d in last} == {("expired", "idle", START + 9000)}
-    assert "plant" not in world.shard.groups.trackers
+    assert "plant" not in world.shard.groups
 
     world.restart()
     world.send([messages[-1], *fleet(5, start=START + 100_000)])

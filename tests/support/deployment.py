@@ -153,7 +153,7 @@ class Deployment:
             found = self.by_key(suffix)
             return all(len(found[key]) >= len(values) for key, values in expected.items())
 
-        assert expected
+        assert expected or suffix == "families"
         with suppress(AssertionError):
             wait_until(lambda: all_have_come() or not any(p.running for p in self.processes), timeout)
         found = self.by_key(suffix)
@@ -167,7 +167,6 @@ class Deployment:
     def close(self):
         for process in self.processes:
             process.stop(signal.SIGKILL)
-            print(process.log)
         self.forget_followers()
 
     def _partitions(self, topic):

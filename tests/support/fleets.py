@@ -6,6 +6,7 @@ from collections import defaultdict
 import msgspec
 
 from comove import Tracker
+from comove.answers.families import Families
 
 RULES = {"alpha": 0.5, "min_streams": 3, "min_ticks": 3, "window": 10}
 START = 1_767_225_600_000
@@ -45,3 +46,14 @@ def expected_deltas(messages, tick=1000, **rules):
         tracker = Tracker(group=group, **(RULES | rules))
         deltas[group] = [msgspec.json.encode(delta) for ts, row in rows for delta in tracker.update(row, ts)]
     return {group: told for group, told in deltas.items() if told}
+
+
+def expected_families(messages):
+    """Each family's records: its messages as bytes, and None after it has dissolved."""
+    records = defaultdict(list)
+    for group, rows in slices(messages).items():
+        tracker = Tracker(group=group, **RULES)
+        families = Families(group, tracker.rules)
+        for family in (family for ts, row in rows for family in families.update(ts, tracker.update(row, ts))):
+            records[family.id] += [msgspec.json.encode(family)] + [None] * (family.status == "dissolved")
+    return records

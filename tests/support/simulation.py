@@ -9,7 +9,7 @@ import msgspec
 from comove.clusters.rules import ClusterRules
 from comove.durations import MILLISECOND, SECOND
 from comove.pipeline.formats import from_bytes, to_bytes
-from comove.pipeline.groups import SliceRecord
+from comove.pipeline.group import SliceRecord
 from comove.pipeline.progress import Survey
 from comove.pipeline.route import Pack, route
 from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
@@ -90,8 +90,7 @@ class Simulation:
             self._take(offset)
 
     def last_tick(self, group="plant"):
-        tracker = self.shard.groups.trackers.get(group)
-        return tracker.latest.ts if tracker else None
+        return self.shard.groups[group].tracker.latest.ts if group in self.shard.groups else None
 
     def _take(self, offset):
         return self.shard.take(offset, from_bytes(self._routed[offset], Pack), self.now)

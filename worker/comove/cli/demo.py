@@ -28,12 +28,13 @@ _SETTINGS = {
     "cluster": {"alpha": 1.0, "min_streams": 3, "min_ticks": 5, "window": 60},
     "http": {"listen": "127.0.0.1:0"},
 }
-_HEAD_START = 8  # ticks sent at once, so that there is soon something to see
+_HEAD_START = 12  # ticks sent at once, so that there is soon something to see
 _WELCOME = """\
 A simulated server room sends the CPU load of {hosts} hosts to an embedded Kafka broker, once a second.
 The web, db and cache hosts each share a load; the batch hosts do not. comove is told none of this.
 It looks for {rules.min_streams} or more hosts that stay within {rules.alpha:g} point of each other for \
 {rules.min_ticks} seconds (ticks).
+Such a set is a cluster, and clusters that overlap and last make a family.
 Every so often a host goes its own way. Times are UTC, and Ctrl-C ends the demo.
 """
 
@@ -71,8 +72,8 @@ def _readings(stop: Event) -> Iterator[Reading]:
 
 
 def _narrate(settings: Settings, stop: Event) -> None:
-    narrator = Narrator()
+    narrator, topics = Narrator(), Topics(settings.name)
     with suppress(Stopped):
-        for messages in follow(settings, [Topics(settings.name).deltas], True, stop):
+        for messages in follow(settings, [topics.deltas, topics.families], True, stop):
             sys.stdout.writelines(narrator.lines(messages))
             sys.stdout.flush()

@@ -35,6 +35,7 @@ def build_parser() -> ArgumentParser:
 
     replay = command("replay", "print the deltas of a file, without a broker")
     replay.add_argument("file", help=_FILE)
+    replay.add_argument("--families", action="store_true", help="print the families in place of the deltas")
     _table(replay, "cluster", ClusterRules)
     _tick(replay)
     _table(replay, "file", FileOptions)
@@ -45,6 +46,7 @@ def build_parser() -> ArgumentParser:
     _table(feed, "file", FileOptions)
 
     tail = command("tail", "follow what the worker finds")
+    tail.add_argument("--deltas", action="store_true", help="follow the deltas in place of the families")
     tail.add_argument("--json", action="store_true", help="print the messages as they are, and not in words")
     tail.add_argument("--from-start", action="store_true", help="begin with the oldest message that is kept")
     tail.add_argument("--group", help="only groups that match this shell-style pattern")

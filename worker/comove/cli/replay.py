@@ -14,6 +14,7 @@ _to_lines = msgspec.json.Encoder().encode_lines
 def main(args: Namespace, settings: Settings) -> None:
     groups = Groups(settings.rulebook())
     for group, new in file_slices(args.file, settings):
-        sys.stdout.buffer.write(_to_lines(groups.push(group, new).deltas))
-    if not any(tracker.ticks >= tracker.rules.min_ticks for tracker in groups.trackers.values()):
+        messages = groups[group].push(new).families if args.families else groups[group].tracker.push(new)
+        sys.stdout.buffer.write(_to_lines(messages))
+    if not any(group.tracker.ticks >= group.tracker.rules.min_ticks for group in groups.values()):
         log.warning("no group has min_ticks ticks; if its streams report at different times, give --tick")

@@ -10,8 +10,10 @@ from comove.settings import Settings
 
 
 def main(args: Namespace, settings: Settings) -> None:
-    narrator = Narrator()
-    for messages in follow(settings, [Topics(settings.name).deltas], args.from_start, Event()):
+    narrator, topics = Narrator(), Topics(settings.name)
+    for messages in follow(
+        settings, [topics.deltas if args.deltas else topics.families], args.from_start, Event()
+    ):
         if args.group:
             messages = [
                 message for message in messages if fnmatchcase(read_message(message).group, args.group)

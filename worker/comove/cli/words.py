@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from comove.answers.messages import Family
 from comove.clusters.deltas import Born, Delta, Ended, Expanded, Expired, Overflow, Stream
 
-read_message = msgspec.json.Decoder(Delta).decode
+read_message = msgspec.json.Decoder(Delta | Family).decode
 
 _NAMED = 8  # streams in one line
-_GROWTH_TOLD_EVERY = 10  # ticks
+_GROWTH_TOLD_EVERY = 15  # ticks
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -24,7 +25,7 @@ class Narrator:
                 when = _EPOCH + timedelta(milliseconds=message.ts)
                 yield _printable(f"{when:%Y-%m-%d %H:%M:%S}  {message.group}  {told}") + "\n"
 
-    def _tell(self, message: Delta) -> str | None:
+    def _tell(self, message: Delta | Family) -> str | None:
         match message:
             case Born():
                 self._growing[message.id] = streams = _listed(message.streams)
@@ -39,7 +40,20 @@ class Narrator:
                 self._growing.pop(message.id, None)
             case Overflow():
                 return f"refused  {message.hint}"
+            case Family():
+                return f"family   {_family_news(message)}"
         return None
+
+
+def _family_news(family: Family) -> str:
+    if family.status == "formed":
+        return f"{_listed(family.streams)} belong together"
+    if family.status == "dissolved":
+        return f"{_listed(family.left)} no longer belong together"
+    moves = [
+        f"{_listed(who)} {how}" for who, how in ((family.joined, "joined"), (family.left, "left")) if who
+    ]
+    return f"{' and '.join(moves)}; it is now {_listed(family.streams)}"
 
 
 def _parting(ended: Ended) -> str:

@@ -114,12 +114,14 @@ class Tracker:
         """Expire every cluster. After this only `seq` is of use."""
         return self._answer.expire_all(self.latest.ts, reason)
 
-    def rebuilt(self, rules: ClusterRules, window: Sequence[Slice]) -> tuple[Self, list[Delta]]:
-        """A tracker with other rules that has seen the slices of `window`, and the deltas that lead there."""
+    def rebuilt(self, rules: ClusterRules, stored: Sequence[Slice]) -> tuple[Self, list[Delta]]:
+        """A tracker with other rules that has seen the latest slices, and the deltas that lead there."""
         deltas = self.retire("reconfigured")
         successor = self.of(self.group, rules)
-        successor.ticks = self.ticks - len(window)
-        for old in window:
+        successor.ticks = self.ticks - len(stored)
+        for old in stored[: -rules.window]:  # these only serve to prepare the window's values
+            successor._take(old._replace(refused="window"))
+        for old in stored[-rules.window :]:
             successor.push(old._replace(refused=None))
         return successor, deltas + successor._answer.announce(self.latest.ts, self.seq)
 
@@ -143,8 +145,6 @@ class Tracker:
             streams = streams if saved.streams is None else tuple(saved.streams)
             values = np.frombuffer(saved.values, "<f8").astype(np.float64)
             tracker._take(Slice(saved.ts, streams, values, saved.refused))
-            if saved.refused:
-                tracker._growth.blank(tracker.ticks - 1)
         growing = state.growing
         members = tracker._roster.columns([stream for c in growing for stream in c.streams]).astype(np.uint32)
         starts, sizes = [state.ticks - c.ticks for c in growing], [len(c.streams) for c in growing]
@@ -159,6 +159,8 @@ class Tracker:
             self._growth.move(moved)
         reported = self._roster.arrange(new.values)
         self._growth.take_slice(self._preparation.prepare(reported, self.ticks), self.ticks)
+        if new.refused:
+            self._growth.blank(self.ticks)
         self._recent.append(new)
         self.ticks += 1
         return reported

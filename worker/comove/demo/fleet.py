@@ -9,8 +9,8 @@ GROUP = "servers"
 SERVICES = {"web": 6, "db": 4, "cache": 5}
 LONERS = 9
 
-_STRAY_EVERY = 14  # ticks
-_STRAY_FOR = 16
+_STRAY_EVERY = 20  # ticks
+_STRAY_FOR = 30
 
 
 def cpu_loads(seed: int | None = None) -> Iterator[dict[str, float]]:

@@ -1,4 +1,4 @@
-"""What a shard tells the world: deltas, the present answer and dead letters."""
+"""What a shard tells the world: deltas, the present answer, families and dead letters."""
 
 from collections import Counter
 from itertools import groupby
@@ -13,7 +13,7 @@ from comove.kafka.reader import Reader
 from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
 from comove.logs import warn_rarely
-from comove.pipeline.groups import Outcome
+from comove.pipeline.group import Outcome
 from comove.pipeline.shard import Rejection
 from comove.web import metrics
 
@@ -31,12 +31,18 @@ class Publisher:
         self._born: set[str] = set()
         self._settled: dict[str, Ended | None] = {}  # the clusters that ended or, with None, expired
         self._counts: Counter[str] = Counter()
+        self._family_changes = 0
 
     def publish(self, outcome: Outcome) -> None:
         group = outcome.tracker.group
         for delta in outcome.deltas:
             self._transaction.send(self._topics.deltas, group.encode(), _to_json(delta))
             self._note(delta)
+        for family in outcome.families:
+            self._transaction.send(self._topics.families, family.id.encode(), _to_json(family))
+            if family.status == "dissolved":
+                self._transaction.send(self._topics.families, family.id.encode(), None)
+        self._family_changes += len(outcome.families)
         if outcome.retired:
             self._trackers.pop(group, None)
         elif outcome.deltas:
@@ -59,6 +65,8 @@ class Publisher:
                 self._send_dead_letter(rejection, original)
 
     def committed(self) -> None:
+        metrics.FAMILY_CHANGES.inc(self._family_changes)
+        self._family_changes = 0
         for kind, count in self._counts.items():
             metrics.DELTAS.labels(kind).inc(count)
         for reason, count in Counter(rejection.reason for rejection in self.rejections).items():

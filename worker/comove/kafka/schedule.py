@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from comove.pipeline.groups import Outcome, slots
+from comove.pipeline.group import Outcome, slots
 
 _MOST_WORK = 0.5  # seconds of processor time, which a restore would have to spend again
 _WORK_PER_SNAPSHOT = 5  # times a snapshot's own cost, where that is more

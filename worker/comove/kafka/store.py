@@ -22,7 +22,7 @@ from comove.kafka.surveyor import check_topic_ids
 from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
 from comove.pipeline.formats import from_bytes, to_bytes
-from comove.pipeline.groups import Outcome, SliceRecord, slots
+from comove.pipeline.group import Outcome, SliceRecord, slots
 from comove.pipeline.readings import Readings
 from comove.pipeline.route import Pack
 from comove.pipeline.shard import Shard, Snapshot

@@ -14,7 +14,7 @@ from comove.kafka.schedule import SnapshotSchedule
 from comove.kafka.store import Head, Store, lost_state
 from comove.kafka.transaction import Transaction
 from comove.pipeline.formats import from_bytes
-from comove.pipeline.groups import Outcome
+from comove.pipeline.group import Outcome
 from comove.pipeline.progress import Survey
 from comove.pipeline.route import Pack
 from comove.pipeline.shard import Shard

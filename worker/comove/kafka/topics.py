@@ -7,6 +7,7 @@ _PUBLIC = _LARGE | {"cleanup.policy": "delete"}
 # Only closed segments are compacted or deleted, so these are kept small.
 _SEGMENTS = {"segment.bytes": str(2 * MAX_RECORD_BYTES), "segment.ms": "3600000"}
 _COMPACTED = _LARGE | _SEGMENTS | {"cleanup.policy": "compact"}
+_COMPACTED_LATER = _COMPACTED | {"min.compaction.lag.ms": "3600000"}  # for readers that want every record
 _PURGED = _PUBLIC | _SEGMENTS | {"retention.ms": "-1", "retention.bytes": "-1"}  # by the workers themselves
 
 
@@ -14,6 +15,7 @@ class Topics:
     def __init__(self, name: str) -> None:
         self.deltas = f"{name}.deltas"
         self.clusters = f"{name}.clusters"
+        self.families = f"{name}.families"
         self.dead_letters = f"{name}.dead-letters"
         self.routed = f"{name}.routed"
         self.slices = f"{name}.slices"
@@ -25,8 +27,9 @@ class Topics:
         self.sharded = {
             self.deltas: _PUBLIC,
             self.clusters: _COMPACTED,
+            self.families: _COMPACTED_LATER,
             self.routed: _PURGED,
-            self.slices: _COMPACTED | {"min.compaction.lag.ms": "3600000"},  # time for other readers
+            self.slices: _COMPACTED_LATER,
             self.checkpoints: _COMPACTED,
         }
         self.all = self.sharded | {self.dead_letters: _PUBLIC}

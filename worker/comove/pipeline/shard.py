@@ -10,7 +10,8 @@ from msgspec import Struct
 from comove.arrays import Ints
 from comove.durations import MILLISECOND, SECOND
 from comove.pipeline.aligner import MAX_HELD, Aligner, AlignerState, Fetch
-from comove.pipeline.groups import Groups, GroupsState, Outcome, SliceRecord
+from comove.pipeline.group import Outcome, SliceRecord
+from comove.pipeline.groups import Groups, GroupsState
 from comove.pipeline.progress import Source
 from comove.pipeline.readings import Readings
 from comove.pipeline.route import Pack
@@ -64,7 +65,7 @@ class Shard:
         """Track each tick before `bounds`. The caller may stop early, by closing the generator."""
         with closing(self.aligner.close(bounds, fetch)) as slices:
             for group, new in slices:
-                yield self.groups.push(group, new)
+                yield self.groups[group].push(new)
 
     def retire_silent(self) -> list[Outcome]:
         return self.groups.retire(self.aligner.release_silent(self._align.group_ttl))

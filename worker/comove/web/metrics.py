@@ -7,7 +7,7 @@ from contextlib import suppress
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from comove.durations import SECOND
-from comove.pipeline.groups import Outcome
+from comove.pipeline.group import Outcome
 from comove.pipeline.progress import Source
 from comove.pipeline.shard import Shard
 
@@ -24,6 +24,7 @@ DEAD_LETTERS = Counter("comove_dead_letters", "Input records sent to dead letter
 LATENESS = Histogram("comove_lateness_seconds", "How far late readings lay behind", buckets=_LONG)
 TICK_SECONDS = Histogram("comove_tick_seconds", "Time to align and track one tick", buckets=_SHORT)
 DELTAS = Counter("comove_deltas", "Deltas committed", ["type"])
+FAMILY_CHANGES = Counter("comove_family_changes", "Family messages committed")
 COMMIT_SECONDS = Histogram("comove_commit_seconds", "Time to commit a transaction", buckets=_SHORT)
 FAILED_TRANSACTIONS = Counter("comove_failed_transactions", "Times a shard went back to its last commit")
 RESTORE_SECONDS = Histogram("comove_restore_seconds", "Time to restore a shard", buckets=_SHORT)
@@ -66,13 +67,13 @@ class ShardMetrics:
         self.skip(shard)
 
     def show(self, shard: Shard) -> None:
-        trackers, aligner = shard.groups.trackers.values(), shard.aligner
-        GROUPS.labels(self._label).set(len(trackers))
-        CLUSTERS.labels(self._label).set(sum(tracker.cluster_count for tracker in trackers))
+        groups, aligner = shard.groups.values(), shard.aligner
+        GROUPS.labels(self._label).set(len(groups))
+        CLUSTERS.labels(self._label).set(sum(group.tracker.cluster_count for group in groups))
         OPEN_READINGS.labels(self._label).set(
             len(aligner.held.table) + aligner.parked.table.rows["count"].sum()
         )
-        if trackers:
+        if groups:
             newest = aligner.directory.groups.rows["closed"].max()
             EVENT_LAG.labels(self._label).set(time.time() - newest / SECOND)
 
