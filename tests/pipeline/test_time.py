@@ -165,7 +165,7 @@ def test_streams_come_and_go_and_are_forgotten():
         world.read(0)
     world.wait(7)
     assert world.deltas == expected_deltas(messages)
-    assert len(world.shard.aligner.directory.streams[0]) < 1000 < len({m["stream"] for m in messages}) / 4
+    assert world.shard.aligner.directory.stream_count < 1000 < len({m["stream"] for m in messages}) / 4
 
 
 def test_a_stream_that_reports_alone_does_not_pile_up():

@@ -5,6 +5,7 @@ from collections import defaultdict
 from zlib import crc32
 
 import msgspec
+import numpy as np
 
 from comove.clusters.rules import ClusterRules
 from comove.durations import MILLISECOND, SECOND
@@ -45,7 +46,7 @@ class Simulation:
         start = self.read_to[partition]
         if batch := self.input[partition][start : start + count]:
             self.read_to[partition] += len(batch)
-            payloads, offsets = list(map(msgspec.json.encode, batch)), list(range(start, start + len(batch)))
+            payloads, offsets = list(map(msgspec.json.encode, batch)), start + np.arange(len(batch))
             latest = self.now + self._align.max_ahead
             (pack,) = route(
                 ("in", partition), payloads, offsets, lambda _: None, latest, lambda _: 0
@@ -97,7 +98,7 @@ class Simulation:
 
     def _fetch(self, offsets):
         for pack in (from_bytes(self._routed[offset], Pack) for offset in offsets):
-            yield pack.readings.load(), pack.latest
+            yield pack.readings, pack.latest
 
     def _close(self):
         self.most_held = max(self.most_held, len(self.shard.aligner.held.table))
@@ -111,5 +112,5 @@ class Simulation:
             self.most_held = max(self.most_held, len(self.shard.aligner.held.table))
             for delta in outcome.deltas:
                 self.deltas[delta.group].append(msgspec.json.encode(delta))
-            if outcome.slice:
-                self._slices.append(to_bytes(outcome.record()))
+            if outcome.record:
+                self._slices.append(to_bytes(outcome.record))

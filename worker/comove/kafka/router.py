@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from itertools import groupby
 from threading import Event
 
+import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition, murmur2
 
 from comove.errors import StateError
@@ -88,14 +89,16 @@ class Router:
 
     def _route(self, source: Source, records: list[Message]) -> None:
         payloads = list(map(Message.value, records))
-        if len(records) > 1 and sum(map(len, records)) > _PACK_BYTES:
+        if len(records) > 1 and sum(map(len, filter(None, payloads))) > _PACK_BYTES:
             self._route(source, records[: len(records) // 2])
             self._route(source, records[len(records) // 2 :])
             return
-        offsets: list[int] = list(map(Message.offset, records))  # type: ignore[arg-type]
+        offsets = np.arange(len(records)) + offset_of(records[0])
+        if offsets[-1] != offset_of(records[-1]):  # compaction and transactions leave gaps
+            offsets = np.array(list(map(offset_of, records)))
         latest = time.time_ns() + self._settings.align.max_ahead
         packs = route(source, payloads, offsets, partial(record_time, records), latest, self._shard_of)
-        self._send(source, offsets[-1] + 1, packs)
+        self._send(source, offset_of(records[-1]) + 1, packs)
         metrics.INPUT_RECORDS.inc(len(records))
 
     def _send(self, source: Source, position: int, packs: dict[int, Pack]) -> None:

@@ -27,7 +27,7 @@ class SnapshotSchedule:
     def note(self, outcome: Outcome) -> None:
         """Only ticks can be replayed, and only until their slices' keys come round again."""
         self._slices[outcome.tracker.group] += 1
-        self._forced |= not outcome.slice or self._slices[outcome.tracker.group] >= slots(
+        self._forced |= not outcome.record or self._slices[outcome.tracker.group] >= slots(
             outcome.tracker.rules
         )
 

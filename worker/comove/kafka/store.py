@@ -23,7 +23,7 @@ from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
 from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.group import Outcome, SliceRecord, slots
-from comove.pipeline.readings import Readings
+from comove.pipeline.packed import Packed
 from comove.pipeline.route import Pack
 from comove.pipeline.shard import Shard, Snapshot
 from comove.web import metrics
@@ -76,19 +76,19 @@ class Store:
             if (record.key() or b"").decode().rpartition("/")[0] in groups and (value := record.value()):
                 yield from_bytes(value, SliceRecord)
 
-    def parked(self, offsets: list[int]) -> Iterator[tuple[Readings, int]]:
+    def parked(self, offsets: list[int]) -> Iterator[tuple[Packed, int]]:
         for record in self._reader.pick(self._topics.routed, self._shard, offsets):
             pack = None if record is None else from_bytes(record.value() or b"", Pack)
             if not pack or not pack.readings:
                 raise self._lost(self._topics.routed)
-            yield pack.readings.load(), pack.latest
+            yield pack.readings, pack.latest
 
     def write_slices(self, outcome: Outcome, transaction: Transaction) -> None:
         """A slice's key comes round again once it has left the window, and compaction does the rest."""
         tracker = outcome.tracker
-        if outcome.slice:
+        if outcome.record:
             key = f"{tracker.group}/{(tracker.ticks - 1) % slots(tracker.rules)}"
-            transaction.send(self._topics.slices, key.encode(), to_bytes(outcome.record()))
+            transaction.send(self._topics.slices, key.encode(), to_bytes(outcome.record))
         elif outcome.retired:
             for slot in range(min(tracker.ticks, slots(tracker.rules))):
                 transaction.send(self._topics.slices, f"{tracker.group}/{slot}".encode(), None)

@@ -11,9 +11,9 @@ from comove.clusters.state import Slice
 from comove.pipeline.directory import Directory
 from comove.pipeline.held import Held
 from comove.pipeline.intervals import admit
+from comove.pipeline.packed import Packed
 from comove.pipeline.parked import PARKED, Parked
 from comove.pipeline.progress import Progress, Source
-from comove.pipeline.readings import Readings, StoredReadings
 from comove.pipeline.rules import Rulebook
 from comove.pipeline.times import FOREVER, NEVER
 
@@ -22,10 +22,11 @@ _GAPS_PER_NAME = 8  # missing values in slices that pay for numbering one stream
 _FEW_NAMES = 1_000
 
 # Gives the parked batches with these rising numbers again, each with its `latest`.
-Fetch = Callable[[list[int]], Iterable[tuple[Readings, int]]]
+Fetch = Callable[[list[int]], Iterable[tuple[Packed, int]]]
 
 
 class GroupTimes(NamedTuple):
+    number: int
     closed: int
     reached: int
     seen: int
@@ -35,8 +36,8 @@ class AlignerState(Struct):
     positions: dict[Source, int]
     groups: dict[str, GroupTimes]
     released: dict[str, int]
-    held: StoredReadings
-    parked: bytes  # rows of PARKED, whose groups are positions in `held.groups`
+    held: Packed
+    parked: bytes  # rows of PARKED
 
 
 class Aligner:
@@ -56,12 +57,15 @@ class Aligner:
         return len(self.held.table) >= self._max_held
 
     def add(
-        self, batch: int, readings: Readings, source: Source | None, now: int, latest: int = FOREVER
+        self, batch: int, readings: Packed, source: Source | None, now: int, latest: int = FOREVER
     ) -> Bools:
         """Take a batch. Returns which readings are refused, for being late or after `latest`."""
-        self._tidy()
+        waste = self.held.gaps // _GAPS_PER_NAME + 2 * (self.held.lone + self._refused)
+        if waste - self._waste_tidied > max(_FEW_NAMES, self.directory.stream_count):
+            self._forget_streams()  # names of no use may have piled up
+            self._waste_tidied = waste
         rows, refused = self._admit(readings, latest)
-        self._refused += len(readings) - len(rows)
+        self._refused += len(refused) - len(rows)
         self.progress.witness(rows, source, now)
         if self.is_full:
             self.parked.add(batch, rows)
@@ -95,21 +99,23 @@ class Aligner:
     def release_silent(self, duration: int) -> list[str]:
         """Free the groups that have been silent for this long and have no tick left to close."""
         silent = self.directory.in_use(self.progress.silent(duration, self._earliest_open()))
-        if silent:
-            bounds = np.full(len(self.directory.groups), NEVER)
-            bounds[silent] = FOREVER
-            self.held.lone += len(self.held.take(bounds))
-            self.parked.take(bounds, FOREVER)
+        if not silent:
+            return []
+        bounds = np.full(len(self.directory.groups), NEVER)
+        bounds[silent] = FOREVER
+        self.held.lone += len(self.held.take(bounds))
+        self.parked.take(bounds, FOREVER)
         for number in silent:
             self.directory.release(number)
             self.progress.forget(number)
+        self._forget_streams()
         return [self.directory.names[number] for number in silent]
 
     def save(self) -> AlignerState:
         directory = self.directory
         closed, (reached, seen) = directory.groups.rows["closed"].tolist(), self.progress.save()
-        groups = {name: GroupTimes(closed[n], reached[n], seen[n]) for name, n in directory.numbers.items()}
-        held, parked = directory.to_readings(self.held.table.rows).store(), self.parked.table.rows.tobytes()
+        groups = {name: GroupTimes(n, closed[n], reached[n], seen[n]) for name, n in directory.items()}
+        held, parked = directory.to_packed(self.held.table.rows), self.parked.table.rows.tobytes()
         return AlignerState(dict(self.progress.positions), groups, dict(directory.released), held, parked)
 
     def load(self, state: AlignerState, closed_since: dict[str, int], now: int) -> None:
@@ -119,33 +125,30 @@ class Aligner:
         for name, closed in (
             {name: times.closed for name, times in state.groups.items()} | closed_since
         ).items():
-            number = directory.number(name)
+            number = directory[name]
             directory.groups.rows[number]["closed"] = closed
-        rows, _ = self._admit(state.held.load(), FOREVER)
+        rows, _ = self._admit(state.held, FOREVER)
         self.progress.witness(rows, None, now)
         self.held.add(rows)
         self.progress.positions.update(state.positions)
-        for name, number in directory.numbers.items():
-            _, reached, seen = state.groups.get(name) or GroupTimes(NEVER, NEVER, now)
+        for name, number in directory.items():
+            _, _, reached, seen = state.groups.get(name) or GroupTimes(number, NEVER, NEVER, now)
             self.progress.load(number, reached, now if name in closed_since else seen)
         parked = np.frombuffer(state.parked, PARKED).copy()
-        parked["group"] = [directory.numbers[state.held.groups[i]] for i in parked["group"].tolist()]
+        names = {times.number: name for name, times in state.groups.items()}
+        parked["group"] = [directory[names[number]] for number in parked["group"].tolist()]
         self.parked.table.replace(parked)
 
-    def _admit(self, readings: Readings, latest: int) -> tuple[AnyArray, Bools]:
+    def _admit(self, readings: Packed, latest: int) -> tuple[AnyArray, Bools]:
         rows = self.directory.to_rows(readings)
         return admit(rows, self.directory.groups.rows, latest)
 
     def _earliest_open(self) -> Ints:
         return np.minimum(self.held.earliest, self.parked.earliest(len(self.directory.groups)))
 
-    def _tidy(self) -> None:
-        """Forget the streams that have no open reading, once names of no use may have piled up."""
-        waste = self.held.gaps // _GAPS_PER_NAME + 2 * (self.held.lone + self._refused)
-        new_waste = waste - self._waste_tidied
-        if new_waste > _FEW_NAMES and new_waste > sum(map(len, self.directory.streams)):
-            held = self.directory.to_readings(self.held.table.rows)
-            self.directory.forget_streams()
-            self.progress.forget_streams()
-            self.held.table.replace(self.directory.to_rows(held))
-            self._waste_tidied = waste
+    def _forget_streams(self) -> None:
+        """Keep only the names of the streams that have a reading in memory."""
+        held = self.directory.to_packed(self.held.table.rows)
+        self.directory.forget_streams()
+        self.progress.forget_streams()
+        self.held.table.replace(self.directory.to_rows(held))

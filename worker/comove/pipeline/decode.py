@@ -1,9 +1,11 @@
 """Input messages to readings. A message that cannot be read costs only itself."""
 
 import json
+from array import array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import compress
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -85,9 +87,10 @@ def _parse_with_nan(payload: bytes) -> Message | None:
 
 def _flatten(messages: list[Message], unreadable: dict[int, str]) -> tuple[list[str], Floats, Ints | int]:
     """The stream and value of every reading, and how many readings each message has."""
-    streams = [m.stream for m in messages if m.stream and m.values is None and m.value is not msgspec.UNSET]
-    if len(streams) == len(messages):
-        return streams, np.array([m.value for m in messages], np.float64), 1
+    streams: list[Any] = [m.stream for m in messages]
+    if all(streams) and not any([m.values for m in messages]):  # noqa: C419 (a list is quicker)
+        with suppress(TypeError):  # some value is null or absent
+            return streams, np.frombuffer(array("d", [m.value for m in messages])), 1  # type: ignore[misc]
 
     streams = []
     values: list[float | None] = []
@@ -103,7 +106,7 @@ def _flatten(messages: list[Message], unreadable: dict[int, str]) -> tuple[list[
         else:
             counts[at] = 0
             unreadable[at] = "expected either `stream` and `value`, or `values`"
-    return streams, np.array(values, np.float64), counts
+    return streams, np.fromiter(values, np.float64, len(values)), counts
 
 
 def _times(
@@ -111,9 +114,9 @@ def _times(
     record_time: Callable[[int], int | None],
     unreadable: dict[int, str],
 ) -> Ints:
-    if stamps and set(map(type, stamps)) == {int}:
-        whole: Ints = np.array(stamps)
-        if whole.dtype == np.int64 and (unit := epoch_unit(whole)):
+    with suppress(TypeError, OverflowError):  # unless all are whole numbers of 64 bits
+        whole = np.frombuffer(array("q", stamps), np.int64)  # type: ignore[arg-type]
+        if stamps and (unit := epoch_unit(whole)):
             return whole * unit
 
     known: dict[int | float | str, int] = {}

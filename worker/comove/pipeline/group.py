@@ -1,7 +1,8 @@
 """One group's clusters and families, and what each event in its life gives."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +15,7 @@ from comove.clusters.prepare import ticks_remembered
 from comove.clusters.rules import ClusterRules
 from comove.clusters.state import Slice, TrackerState
 from comove.clusters.tracker import Tracker
+from comove.pipeline.names import join_names, split_names
 
 _SLOT_STEP = 512  # most changes of `window` then leave each slice's slot as it is
 
@@ -24,13 +26,13 @@ class SliceRecord(Struct):
     group: str
     tick: int  # counts the group's ticks from 0
     ts: int
-    streams: Sequence[Stream]
+    streams: bytes  # joined
     values: bytes  # little-endian doubles, NaN where missing
     refused: str | None
 
     def load(self) -> Slice:
         values = np.frombuffer(self.values, "<f8").astype(np.float64)
-        return Slice(self.ts, tuple(self.streams), values, self.refused)
+        return Slice(self.ts, _split(self.streams), values, self.refused)
 
 
 class Outcome(NamedTuple):
@@ -39,14 +41,8 @@ class Outcome(NamedTuple):
     tracker: Tracker
     deltas: list[Delta]
     families: list[Family]
-    slice: Slice | None = None  # if it was a tick
+    record: SliceRecord | None = None  # if it was a tick
     retired: bool = False
-
-    def record(self) -> SliceRecord:
-        assert self.slice
-        ts, streams, values, refused = self.slice
-        stored = values.astype("<f8", copy=False).tobytes()
-        return SliceRecord(self.tracker.group, self.tracker.ticks - 1, ts, streams, stored, refused)
 
 
 class GroupState(Struct):
@@ -58,10 +54,17 @@ class Group:
     def __init__(self, tracker: Tracker, families: Families | None = None) -> None:
         self.tracker = tracker
         self.families = families or Families(tracker.group, tracker.rules)
+        self._listed: Sequence[Stream] = ()
+        self._joined = b""
 
     def push(self, new: Slice, settled: bool = False) -> Outcome:
         deltas = self.tracker.push(new, settled)
-        return Outcome(self.tracker, deltas, self.families.update(new.ts, deltas), self.tracker.latest)
+        ts, streams, values, refused = self.tracker.latest
+        if streams is not self._listed:
+            self._listed, self._joined = streams, join_names(cast(Sequence[str], streams))
+        stored = values.astype("<f8", copy=False).tobytes()
+        record = SliceRecord(self.tracker.group, self.tracker.ticks - 1, ts, self._joined, stored, refused)
+        return Outcome(self.tracker, deltas, self.families.update(ts, deltas), record)
 
     def retire(self) -> Outcome:
         dissolved = self.families.retire(self.tracker.latest.ts)
@@ -81,6 +84,12 @@ class Group:
     @classmethod
     def load(cls, name: str, rules: ClusterRules, state: GroupState) -> Self:
         return cls(Tracker.load(name, rules, state.tracker), Families.load(name, rules, state.families))
+
+
+@lru_cache(4)
+def _split(streams: bytes) -> tuple[str, ...]:
+    """One slice after another mostly names the same streams, and a tracker is quick to see that."""
+    return tuple(split_names(streams))
 
 
 def slices_needed(rules: ClusterRules) -> int:

@@ -57,7 +57,7 @@ class Held:
         try:
             while waiting:
                 start, group, number, tick, (lo, hi) = waiting.pop()
-                if made := self._slice(rows[lo:hi], directory.streams[number].names):
+                if made := self._slice(rows[lo:hi], directory.streams(number)):
                     closed[number] = start + tick
                     yield group, Slice(start // MILLISECOND, *made)
         finally:

@@ -1,28 +1,34 @@
 """The worker's pipeline on input that has an end."""
 
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import IO
 
 from comove.clusters.state import Slice
 from comove.pipeline.aligner import Aligner
+from comove.pipeline.formats import from_bytes, to_bytes
+from comove.pipeline.packed import Packed, pack
 from comove.pipeline.readings import Readings
 from comove.pipeline.rules import Rulebook
 from comove.pipeline.times import FOREVER
 
 
-class Spool(Protocol):
-    """Keeps batches outside memory."""
+def slices_of(
+    batches: Iterable[Readings], rulebook: Rulebook, spool: IO[bytes]
+) -> Iterator[tuple[str, Slice]]:
+    """Each group's slices, in order of time. No tick closes before the end, so no reading is late.
 
-    def put(self, batch: int, readings: Readings) -> None: ...
-
-    def get(self, batch: int) -> Readings: ...
-
-
-def slices_of(batches: Iterable[Readings], rulebook: Rulebook, spool: Spool) -> Iterator[tuple[str, Slice]]:
-    """Each group's slices, in order of time. No tick closes before the end, so no reading is late."""
+    Batches that do not fit in memory wait in `spool`, an empty file.
+    """
     aligner = Aligner(rulebook, idle_timeout=0)
-    for batch, readings in enumerate(batches):
+    places: dict[int, tuple[int, int]] = {}
+    for batch, readings in enumerate(map(pack, batches)):
         if aligner.is_full:
-            spool.put(batch, readings)
+            places[batch] = spool.tell(), spool.write(to_bytes(readings))
         aligner.add(batch, readings, None, now=0)
-    return aligner.close(aligner.everything(), lambda wanted: ((spool.get(n), FOREVER) for n in wanted))
+
+    def fetch(wanted: list[int]) -> Iterator[tuple[Packed, int]]:
+        for at, length in map(places.__getitem__, wanted):
+            spool.seek(at)
+            yield from_bytes(spool.read(length), Packed), FOREVER
+
+    return aligner.close(aligner.everything(), fetch)

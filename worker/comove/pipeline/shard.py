@@ -12,8 +12,8 @@ from comove.durations import MILLISECOND, SECOND
 from comove.pipeline.aligner import MAX_HELD, Aligner, AlignerState, Fetch
 from comove.pipeline.group import Outcome, SliceRecord
 from comove.pipeline.groups import Groups, GroupsState
+from comove.pipeline.packed import Packed
 from comove.pipeline.progress import Source
-from comove.pipeline.readings import Readings
 from comove.pipeline.route import Pack
 from comove.pipeline.rules import AlignRules, Rulebook
 from comove.pipeline.times import NEVER
@@ -57,7 +57,7 @@ class Shard:
             )
             rejections.append(Rejection(pack.source, known, "lost", detail))
         if pack.readings:
-            rejections += self._take_readings(offset, pack, pack.readings.load(), known, now)
+            rejections += self._take_readings(offset, pack, pack.readings, known, now)
         progress.advance(pack.source, pack.position)
         return rejections
 
@@ -88,21 +88,21 @@ class Shard:
         self.position = snapshot.position
 
     def _take_readings(
-        self, offset: int, pack: Pack, readings: Readings, known: int, now: int
+        self, offset: int, pack: Pack, readings: Packed, known: int, now: int
     ) -> list[Rejection]:
         origins = np.frombuffer(pack.offsets, "<i8")
-        if len(origins) and origins[0] < known:
-            fresh = np.flatnonzero(origins >= known)
-            readings, origins = readings.select(fresh), origins[fresh]
+        if repeats := int(origins.searchsorted(known)):
+            readings, origins = readings.after(repeats), origins[repeats:]
         refused = self.aligner.add(offset, readings, pack.source, now, pack.latest)
-        self.readings += len(readings) - int(np.count_nonzero(refused))
+        self.readings += len(refused) - int(np.count_nonzero(refused))
         if not refused.any():
             return []
+        group_of, stream, times, _ = readings.columns
         rows = np.flatnonzero(refused)
         records, first = np.unique(origins[rows], return_index=True)
         rejections = []
         for record, row in zip(records.tolist(), rows[first].tolist(), strict=True):
-            ts, group = int(readings.ts[row]), readings.groups[readings.group_of[readings.stream[row]]]
+            ts, group = int(times[row]), readings.groups[group_of[stream[row]]]
             if ts > pack.latest:
                 detail = "its time is more than max_ahead past the worker's clock"
                 rejections.append(Rejection(pack.source, record, "future", detail))

@@ -1,0 +1,218 @@
+"""Time the worker on a real broker, with default settings.
+
+    python benchmarks/worker.py [MEASURE ...] [--bootstrap-servers HOSTS]
+
+Without a broker's address, one is started as for the tests. Each measure prints its own lines.
+"""
+
+import argparse
+import signal
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import orjson
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import comove
+from support.brokers import LocalKafka
+from support.deployment import Deployment
+from support.waiting import wait_until
+
+START = 1_767_225_600_000
+PARTITIONS = 6
+
+
+@contextmanager
+def deployment(address, **cluster):
+    with tempfile.TemporaryDirectory() as folder, closing(Deployment(address, Path(folder))) as site:
+        ours = {key: site.settings[key] for key in ("name", "input__topics", "kafka__bootstrap_servers")}
+        rules = {"alpha": 0, "min_streams": 5, "min_ticks": 3} | cluster
+        site.settings = ours | {f"cluster__{key}": value for key, value in rules.items()}
+        site.create(partitions=PARTITIONS)
+        site.producer = Producer(site.client | {"linger.ms": 20, "queue.buffering.max.messages": 10**7})
+        yield site
+        site.close()
+        topics = [topic for topic in site.admin.list_topics().topics if topic.startswith(site.name)]
+        for deleted in site.admin.delete_topics(topics).values():
+            deleted.result()
+
+
+def send_ticks(
+    site, ticks, streams, groups=1, per_message=1, ts=None, only=None, rng=np.random.default_rng(0)
+):
+    """Noise, in which each group's first six streams move together. Streams go round the partitions."""
+    names, produce = [f"s{n}" for n in range(streams)], site.producer.produce
+    for tick in ticks:
+        stamp = ts or START + 1000 * tick
+        for group in (f"g{n}" for n in range(groups)):
+            values = [tick] * 6 + rng.integers(0, 1000, streams - 6).tolist()
+            for number, at in enumerate(range(0, streams, per_message)):
+                if only is not None and number % PARTITIONS != only:
+                    continue
+                if per_message == 1:
+                    message = {"group": group, "stream": names[at], "ts": stamp, "value": values[at]}
+                else:
+                    span = slice(at, at + per_message)
+                    message = {
+                        "group": group,
+                        "ts": stamp,
+                        "values": dict(zip(names[span], values[span], strict=True)),
+                    }
+                produce(site.input, orjson.dumps(message), names[at], number % PARTITIONS)
+        site.producer.poll(0)
+    site.producer.flush()
+
+
+def processor_seconds(worker):
+    return worker.metric("process_cpu_seconds_total")
+
+
+def peak_megabytes(worker):
+    status = Path(f"/proc/{worker.popen.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def bare_loop(site, readings):
+    """The yardstick: only consume, and make arrays with orjson and a name lookup."""
+    consumer = Consumer(site.client | {"group.id": "bare", "fetch.queue.backoff.ms": 5})
+    consumer.offsets_for_times([TopicPartition(site.input, 0, 0)])
+    consumer.assign([TopicPartition(site.input, partition, 0) for partition in range(PARTITIONS)])
+    numbers, count, began = defaultdict(lambda: len(numbers)), 0, time.perf_counter()
+    while count < readings:
+        streams, times, values = [], [], []
+        for record in consumer.consume(2000, 0.01):
+            message = orjson.loads(record.value())
+            times.append(message["ts"])
+            if "values" in message:
+                streams += map(numbers.__getitem__, message["values"])
+                values += message["values"].values()
+            else:
+                streams.append(numbers[message["stream"]])
+                values.append(message["value"])
+        count += len([np.array(streams), np.array(times), np.array(values, float)][0])
+    seconds = time.perf_counter() - began
+    consumer.close()
+    return readings / seconds
+
+
+def backlog_rate(address, ticks, streams, groups=1, per_message=1):
+    """From the worker's being ready to the commit of the last tick that the backlog itself closes."""
+    with deployment(address) as site:
+        send_ticks(site, range(ticks), streams, groups, per_message)
+        bare = bare_loop(site, readings := ticks * streams * groups)
+        worker = site.start()
+        wait_until(lambda: "reading " in worker.log)
+        began, spent = time.perf_counter(), processor_seconds(worker)
+        wait_until(lambda: worker.metric("comove_deltas_total") >= groups * (ticks - 5), 600, every=0.1)
+        rate = readings / (time.perf_counter() - began)
+        cost = (processor_seconds(worker) - spent) / readings
+        print(
+            f"{groups:,} x {streams:,} streams, {per_message:,} a message: {rate / 1e6:.2f} M readings/s, "
+            f"{rate / bare:.0%} of the bare loop's {bare / 1e6:.2f} M; {cost * 1e9:,.0f} ns of processor a "
+            f"reading; {peak_megabytes(worker):.0f} MB"
+        )
+
+
+def throughput(address):
+    backlog_rate(address, 300, 30_000)
+    backlog_rate(address, 1000, 30_000, per_message=1000)
+
+
+def groups(address):
+    backlog_rate(address, 60, 20, groups=5000)
+
+
+def latency(address):
+    """From a tick's readings being stored, which lets an earlier tick close, to that one's delta."""
+    for streams in 200, 30_000:
+        with deployment(address) as site:
+            worker, waits = site.start().ready(), []
+            with comove.subscribe(address, site.name) as deltas:
+                for tick in range(110):
+                    send_ticks(site, [tick], streams)
+                    sent = time.perf_counter()
+                    while tick >= 5 and deltas.poll(30).ts < START + 1000 * (tick - 3):
+                        pass
+                    waits.append(1000 * (time.perf_counter() - sent))
+                    time.sleep(0.2)
+            time.sleep(8)
+            spent = processor_seconds(worker)
+            time.sleep(10)
+            idle = (processor_seconds(worker) - spent) / 10
+            median, tail = np.percentile(waits[10:], [50, 99])
+            print(
+                f"{streams:,} streams: median {median:.0f} ms, 99% {tail:.0f} ms; then idle at {idle:.1%} of a core"
+            )
+
+
+def failover(address):
+    """One group of 30,000 streams, window 100. Two workers run, and the group's owner is stopped."""
+    with deployment(address) as site:
+        ticks = iter(range(10**6))
+        workers = [site.start().ready()]
+        send_ticks(site, [next(ticks) for _ in range(500)], 30_000, per_message=1000)
+        wait_until(lambda: workers[0].metric("comove_deltas_total") >= 495)
+        for how in signal.SIGTERM, signal.SIGKILL:
+            workers.append(site.start().ready())
+            wait_until(lambda: sorted(worker.metric("comove_groups") for worker in workers) == [0, 1])
+            wait_until(lambda: [worker.ready().metric("comove_shards") for worker in workers] == [3, 3])
+            send_ticks(site, [next(ticks) for _ in range(90)], 30_000, per_message=1000)
+            time.sleep(2)
+            owner = workers.pop([worker.metric("comove_groups") for worker in workers].index(1))
+            memory, (heir,) = peak_megabytes(owner), workers
+            told, restoring = heir.metric("comove_deltas_total"), heir.metric("comove_restore_seconds_sum")
+            began = time.perf_counter()
+            owner.popen.send_signal(how)
+            while heir.metric("comove_deltas_total") == told:
+                send_ticks(site, [next(ticks)], 30_000, per_message=1000)
+                time.sleep(0.2)
+            restoring = heir.metric("comove_restore_seconds_sum") - restoring
+            print(
+                f"{how.name}: the next delta after {time.perf_counter() - began:.1f} s; its three shards' "
+                f"restores add up to {restoring:.2f} s; the owner had used {memory:.0f} MB"
+            )
+
+
+def backlog(address):
+    """Two workers on a backlog of which one partition's record comes only once they have read the rest."""
+    for ticks in 170, 1700:
+        with deployment(address) as site:
+            send_ticks(site, range(ticks), 30_000, per_message=100)
+            workers, readings = [site.start(), site.start()], ticks * 30_000
+            began = time.perf_counter()
+            wait_until(lambda: all(worker.metric("comove_input_records_total") for worker in workers))
+            wait_until(
+                lambda: sum(w.metric("comove_deltas_total") for w in workers) >= ticks - 2, 600, every=0.2
+            )
+            print(
+                f"{readings / 1e6:.0f} M readings in {time.perf_counter() - began:.0f} s, "
+                f"{len(site.dead_letters())} late; "
+                + " and ".join(f"{peak_megabytes(w):.0f} MB" for w in workers)
+            )
+
+
+MEASURES = {measure.__name__: measure for measure in (throughput, groups, latency, failover, backlog)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=", ".join(MEASURES))
+    parser.add_argument("--bootstrap-servers")
+    args = parser.parse_args()
+    with ExitStack() as stack:
+        address = args.bootstrap_servers
+        if not address:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            address = stack.enter_context(LocalKafka(folder)).address
+        for name in args.measures or MEASURES:
+            MEASURES[name](address)
+
+
+if __name__ == "__main__":
+    main()

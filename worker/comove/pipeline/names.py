@@ -1,0 +1,130 @@
+"""Names end to end in one run of bytes, so that they cross Kafka and are looked up without Python strings."""
+
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+
+from comove.arrays import AnyArray, Bools, Bytes, Indices
+from comove.kernel import kernel
+from comove.pipeline.table import Table
+
+_END = 0xFF  # follows each name; UTF-8 has no such byte
+_ENTRY = np.dtype([("hash", np.uint64), ("at", np.int64), ("scope", np.int32), ("number", np.int32)])
+_PRIME = np.uint64(0x9E3779B97F4A7C15)
+
+
+def join_names(names: Sequence[str]) -> bytes:
+    joined = "\0".join(names).encode() + b"\0"
+    if joined.count(0) == len(names):
+        return joined.replace(b"\0", b"\xff")
+    return b"".join([name.encode() + b"\xff" for name in names])
+
+
+def split_names(joined: bytes) -> list[str]:
+    return joined.decode(errors="surrogateescape").split("\udcff")[:-1]
+
+
+def pick_names(joined: bytes, wanted: Bools) -> bytes:
+    return _pick(np.frombuffer(joined, np.uint8), wanted).tobytes()
+
+
+class Numbering:
+    """Numbers the names of each scope from 0, as they come."""
+
+    def __init__(self) -> None:
+        self._seed = np.uint64(secrets.randbits(64))  # so that nobody can choose names that collide
+        self._slots = np.zeros(64, np.int32)  # an entry's position plus one
+        self._entries, self._text = Table(_ENTRY), Table(np.uint8)
+        self._counts = np.zeros(0, np.int32)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def look_up(self, joined: bytes, scopes: Indices) -> tuple[Indices, list[tuple[int, str]]]:
+        """Each name's number in its scope, and the scope and name of those that are new."""
+        known, length = len(self._entries), len(self._text)
+        if (missing := scopes.max(initial=-1) + 1 - len(self._counts)) > 0:
+            self._counts = np.append(self._counts, np.zeros(missing, np.int32))
+        if len(self._slots) < 2 * (known + len(scopes)):
+            self._slots = _spread(self._entries.rows, (2 * (known + len(scopes))).bit_length())
+        self._entries.resize(known + len(scopes))
+        self._text.resize(length + len(joined))
+        names, entries, text = np.frombuffer(joined, np.uint8), self._entries.rows, self._text.rows
+        numbers, count, end = _look_up(
+            names, scopes, self._seed, self._slots, entries, text, self._counts, known, length
+        )
+        new = zip(
+            entries["scope"][known:count].tolist(), split_names(text[length:end].tobytes()), strict=True
+        )
+        self._entries.resize(count)
+        self._text.resize(end)
+        return numbers, list(new)
+
+
+@kernel
+def _look_up(
+    names: Bytes,
+    scopes: Indices,
+    seed: np.uint64,
+    slots: Indices,
+    entries: AnyArray,
+    text: Bytes,
+    counts: Indices,
+    count: int,
+    length: int,
+) -> tuple[Indices, int, int]:
+    """`count` of `entries` and `length` of `text` are in use. Returns the numbers, and those two anew."""
+    numbers, last, hi = np.empty(len(scopes), np.int32), np.uint64(len(slots) - 1), 0
+    for i in range(len(scopes)):
+        lo, mixed = hi, (seed + np.uint64(scopes[i])) * _PRIME
+        while names[np.uint64(hi)] != _END:
+            mixed = (mixed ^ (mixed >> np.uint64(29)) ^ names[np.uint64(hi)]) * _PRIME
+            hi += 1
+        hi += 1
+        slot = (mixed >> np.uint64(32)) & last
+        while slots[slot]:
+            entry = entries[np.uint32(slots[slot] - 1)]
+            if entry["hash"] == mixed and entry["scope"] == scopes[i]:
+                at, shift = lo, entry["at"] - lo
+                while at < hi and text[np.uint64(at + shift)] == names[np.uint64(at)]:
+                    at += 1
+                if at == hi:
+                    break
+            slot = (slot + np.uint64(1)) & last
+        if not slots[slot]:
+            entry = entries[count]
+            entry["hash"], entry["at"], entry["scope"], entry["number"] = (
+                mixed,
+                length,
+                scopes[i],
+                counts[scopes[i]],
+            )
+            for at in range(lo, hi):
+                text[length + at - lo] = names[at]
+            counts[scopes[i]] += 1
+            count, length = count + 1, length + hi - lo
+            slots[slot] = count
+        numbers[i] = entries[np.uint32(slots[slot] - 1)]["number"]
+    return numbers, count, length
+
+
+@kernel
+def _spread(entries: AnyArray, bits: int) -> Indices:
+    slots = np.zeros(1 << bits, np.int32)
+    for position in range(len(entries)):
+        slot = np.int64(entries[position]["hash"] >> np.uint64(32)) % len(slots)
+        while slots[slot]:
+            slot = (slot + 1) % len(slots)
+        slots[slot] = position + 1
+    return slots
+
+
+@kernel
+def _pick(names: Bytes, wanted: Bools) -> Bytes:
+    picked, name, length = np.empty(len(names), np.uint8), 0, 0
+    for byte in names:
+        picked[np.uint64(length)] = byte
+        length += wanted[np.uint64(name)]
+        name += byte == _END
+    return picked[:length]
