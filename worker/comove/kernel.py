@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the machine code for later runs."""
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function))
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

@@ -22,7 +22,8 @@ from comove.clusters.growth import Refused, Step
 from comove.clusters.rules import ClusterRules
 
 _ODD = 0x9E3779B97F4A7C15  # multiplying by an odd number maps 64-bit numbers one to one
-_HINT = "too many sets of streams are within alpha: lower alpha, or raise min_streams, min_ticks or {}"
+_TOO_WIDE = "too many sets of streams are within alpha: lower alpha, or raise min_streams, min_ticks or {}"
+_HINTS = {"slice_size": "the names and values of this tick do not fit in a record: split the group"}
 
 
 class Entry(Struct, gc=False, array_like=True):
@@ -83,7 +84,7 @@ class Answer:
 
     def overflow(self, ts: int, limit: str) -> Overflow:
         self.seq += 1
-        return Overflow(self._group, self.seq - 1, ts, limit, _HINT.format(limit))
+        return Overflow(self._group, self.seq - 1, ts, limit, _HINTS.get(limit, _TOO_WIDE.format(limit)))
 
     def advance(self, tick: int, ts: int, step: Step) -> list[Delta]:
         """The tick's deltas: endings, then expiries, then growth and births by start and by streams."""

@@ -5,6 +5,7 @@ import numpy as np
 from comove.kernel import kernel
 
 ONE = np.uint64(1)
+ALL = np.uint64(2**64 - 1)
 
 
 @kernel

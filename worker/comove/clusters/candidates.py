@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.arrays import AnyArray, Columns, Ints
-from comove.clusters.rules import ClusterRules
 from comove.kernel import kernel
 
 SET = np.dtype(
@@ -24,7 +23,6 @@ UNCOVERED = 1 << 62
 
 # The places in `Candidates.tally`. A `_LEFT` that falls below zero refuses the tick.
 COUNT, FILLED, SETS_LEFT, MEMBERS_LEFT, WORK_LEFT = range(5)
-_CANDIDATES_PER_CLUSTER = 10  # room for the sets that turn out not to be maximal
 _scratch = threading.local()
 
 
@@ -34,23 +32,23 @@ class Candidates(NamedTuple):
     tally: Ints
 
 
-def empty_candidates(rules: ClusterRules, max_work: int) -> Candidates:
-    """This thread's buffers, emptied. They span the limits, but only the pages in use take memory."""
-    sets, members = _CANDIDATES_PER_CLUSTER * rules.max_clusters, rules.max_members
-    found: Candidates | None = getattr(_scratch, "found", None)
-    if found is None or len(found.sets) < sets or len(found.members) < members:
-        found = Candidates(np.empty(sets, SET), np.empty(members, np.uint32), np.empty(5, np.int64))
-        _scratch.found = found
-    found.tally[:] = 0, 0, sets, members, max_work
-    return found
+Room = tuple[Sets, Columns, Ints]  # the same as a plain tuple, which is quicker to pass to a kernel
 
 
-def limit_passed(found: Candidates) -> str | None:
+def room_for(sets: int, members: int) -> Room:
+    """This thread's buffers. They span the limits, but only the pages in use take memory."""
+    room: Room | None = getattr(_scratch, "room", None)
+    if room is None or len(room[0]) < sets or len(room[1]) < members:
+        room = _scratch.room = np.empty(sets, SET), np.empty(members, np.uint32), np.empty(5, np.int64)
+    return room
+
+
+def limit_passed(room: Room) -> str | None:
     """The setting whose limit was passed, if any. Then the buffers, now well filled, are given back."""
-    left = found.tally.tolist()[SETS_LEFT:]
+    left = room[2].tolist()[SETS_LEFT:]
     if min(left) >= 0:
         return None
-    _scratch.found = None
+    _scratch.room = None
     return ("max_clusters", "max_members", "max_work")[left.index(min(left))]
 
 
@@ -71,7 +69,8 @@ def add(found: Candidates, streams: Columns, size: int, start: int, parent: int)
         lo, row = tally[FILLED], found.sets[tally[COUNT]]
         row["lo"], row["hi"], row["start"], row["parent"] = lo, lo + size, start, parent
         row["cover"] = UNCOVERED
+        members = found.members[lo:]
         for i in range(size):
-            found.members[lo + i] = streams[i]
+            members[i] = streams[i]
         tally[COUNT] += 1
         tally[FILLED] += size

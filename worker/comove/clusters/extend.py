@@ -38,14 +38,12 @@ def extend(
 
 @kernel
 def _fate(streams: Columns, ranked: Indices) -> int:
-    highest_rank, lowest_reach, complete = 0, ranked.shape[1], True
-    for stream in streams:
-        if ranked[RANK, stream] == MISSING:
-            complete = False
-        else:
-            highest_rank = max(highest_rank, ranked[RANK, stream])
-            lowest_reach = min(lowest_reach, ranked[REACH, stream])
-    return PARTED if highest_rank > lowest_reach else HELD if complete else INCOMPLETE
+    highest_rank, lowest_reach, lowest_rank = np.int32(0), np.uint32(ranked.shape[1]), np.int32(1)
+    for i in range(len(streams)):
+        rank, reach = ranked[RANK, streams[i]], ranked[REACH, streams[i]]
+        highest_rank, lowest_rank = max(highest_rank, rank), min(lowest_rank, rank)
+        lowest_reach = min(lowest_reach, np.uint32(reach - 1))  # which takes a missing one out of the running
+    return PARTED if highest_rank > lowest_reach + 1 else INCOMPLETE if lowest_rank == MISSING else HELD
 
 
 @kernel

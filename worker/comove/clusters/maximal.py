@@ -33,8 +33,9 @@ def keep_maximal(found: Candidates, streams: int, first: int) -> tuple[Sets, Col
     for row in range(count):
         clusters[row] = sets[order[row]]
         lo, hi = clusters[row]["lo"], clusters[row]["hi"]
+        source, target = found.members[lo:hi], members[filled:]
         for i in range(hi - lo):
-            members[np.uint64(filled + i)] = found.members[np.uint64(lo + i)]
+            target[i] = source[i]
         clusters[row]["lo"], clusters[row]["hi"] = filled, filled + hi - lo
         filled += hi - lo
     return clusters, members

@@ -6,7 +6,7 @@ from itertools import repeat
 
 import numpy as np
 
-from comove.arrays import AnyArray, Floats, Indices
+from comove.arrays import AnyArray, Floats, Indices, Ints
 from comove.clusters.deltas import Stream
 from comove.errors import InputError
 
@@ -22,7 +22,8 @@ class Roster:
         self._column: dict[Stream, int] = {}
         self._listed: Sequence[Stream] = ()
         self._listed_columns = np.empty(0, np.int32)
-        self._listed_in_order = True
+        self._positions = np.empty(0, np.int64)  # of each column among the listed streams
+        self._complete = self._listed_in_order = True
         self._last_listed = np.empty(0, np.int64)
 
     def enrol(self, listed: Sequence[Stream], tick: int) -> Indices | None:
@@ -40,16 +41,19 @@ class Roster:
             moved = self._rebuild(listed, columns, tick)
             columns = self.columns(listed)
         self._listed, self._listed_columns = listed, columns
-        self._listed_in_order = np.array_equal(columns, np.arange(len(self.names)))
+        self._positions = np.full(len(self.names), ABSENT)
+        self._positions[columns] = np.arange(len(columns))
+        self._complete = len(columns) == len(self.names)
+        self._listed_in_order = self._complete and bool((columns[1:] > columns[:-1]).all())
         return moved
 
     def arrange(self, values: Floats) -> Floats:
         """The values of the streams last enrolled, by column."""
         if self._listed_in_order:
             return values
-        arranged = np.full(len(self.names), np.nan)
-        arranged[self._listed_columns] = values
-        return arranged
+        return (
+            values.take(self._positions) if self._complete else move_columns(values, self._positions, np.nan)
+        )
 
     def columns(self, names: Sequence[Stream]) -> Indices:
         return np.fromiter(map(self._column.get, names, repeat(ABSENT)), np.int32, len(names))
@@ -69,7 +73,7 @@ class Roster:
         return moved
 
 
-def move_columns(array: AnyArray, moved: Indices, fill: float) -> AnyArray:
+def move_columns(array: AnyArray, moved: Indices | Ints, fill: float) -> AnyArray:
     """`array` with its last axis in the new order, and `fill` for the streams that are new."""
     padded = np.concatenate([array, np.full((*array.shape[:-1], 1), fill, array.dtype)], axis=-1)
     return padded.take(moved, axis=-1)

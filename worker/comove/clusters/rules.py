@@ -32,13 +32,13 @@ class ClusterRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
     max_clusters: Annotated[
         int, Meta(ge=1, le=10**8, description="refuse a tick that gives more clusters in the window")
-    ] = 200_000
+    ] = 1_000_000
     max_members: Annotated[
         int, Meta(ge=1, le=10**9, description="refuse a tick whose clusters' sizes add up to more")
     ] = 20_000_000
     max_work: Annotated[
         int, Meta(ge=1, le=UNLIMITED, description="refuse a tick that takes more counted steps")
-    ] = 2_000_000_000
+    ] = 1_000_000_000
 
     def __post_init__(self) -> None:
         for name in ("alpha", "only_above", "only_below", "min_move"):
