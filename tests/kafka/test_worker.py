@@ -83,13 +83,15 @@ def test_bad_late_and_future_messages_become_dead_letters_and_stop_nothing(site)
         b'{"stream":"a","value":"high"}',
         b'{"values":{},"ts":"noon"}',
     ]
+    bad.append(b'{"values":{},"padding":"%s"}' % (b"x" * 9_000_000))
+    site.producer = Producer(site.client | {"message.max.bytes": 10**7, "compression.type": "zstd"})
     for payload in [*bad, None]:
         site.producer.produce(site.input, payload, b"key", partition=1, headers={"trace": "t1"})
     site.send([future := messages[0] | {"ts": int(time.time()) + 7200}, *messages])
     site.expect(expected_deltas(messages))
 
     site.send([late := {"group": "plant", "ts": START + 500, "values": {"s1": 1, "s2": 2}}], key=None)
-    wait_until(lambda: len(site.dead_letters()) == 7)
+    wait_until(lambda: len(site.dead_letters()) == 8)
     assert sorted(site.dead_letters()) == sorted(
         [("unreadable", payload) for payload in bad]
         + [("future", json.dumps(future).encode()), ("late", json.dumps(late).encode())]

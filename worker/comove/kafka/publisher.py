@@ -9,6 +9,7 @@ from confluent_kafka import Message
 from comove.clusters.deltas import Born, Cluster, Delta, Ended, Expired, Overflow
 from comove.clusters.tracker import Tracker
 from comove.durations import SECOND
+from comove.kafka.clients import MAX_RECORD_BYTES
 from comove.kafka.reader import Reader
 from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
@@ -96,7 +97,7 @@ class Publisher:
         warn_rarely(reason, "%s goes to %s as %s: %r", origin, self._topics.dead_letters, reason, detail)
         headers = [("reason", reason), ("detail", detail), ("origin", origin)]
         key, value, own = None, None, []
-        if original is not None:
+        if original is not None and len(original) < MAX_RECORD_BYTES // 2:
             key, value, own = original.key(), original.value(), list(original.headers() or ())
         self._transaction.send(
             self._topics.dead_letters, key, value, headers=own + headers, partition=_ANY_PARTITION

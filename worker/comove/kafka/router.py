@@ -22,7 +22,7 @@ from comove.kafka.topics import Topics
 from comove.logs import log
 from comove.pipeline.formats import to_bytes
 from comove.pipeline.progress import Source
-from comove.pipeline.route import Pack, route
+from comove.pipeline.route import MAX_MESSAGE_BYTES, Pack, refuse, route
 from comove.settings import Settings
 from comove.web import metrics
 
@@ -89,7 +89,8 @@ class Router:
 
     def _route(self, source: Source, records: list[Message]) -> None:
         payloads = list(map(Message.value, records))
-        if len(records) > 1 and sum(map(len, filter(None, payloads))) > _PACK_BYTES:
+        size = sum(map(len, filter(None, payloads)))
+        if size > _PACK_BYTES and len(records) > 1:
             self._route(source, records[: len(records) // 2])
             self._route(source, records[len(records) // 2 :])
             return
@@ -97,7 +98,10 @@ class Router:
         if offsets[-1] != offset_of(records[-1]):  # compaction and transactions leave gaps
             offsets = np.array(list(map(offset_of, records)))
         latest = time.time_ns() + self._settings.align.max_ahead
-        packs = route(source, payloads, offsets, partial(record_time, records), latest, self._shard_of)
+        if size > MAX_MESSAGE_BYTES:
+            packs = refuse(source, offset_of(records[0]), self._shard_of)
+        else:
+            packs = route(source, payloads, offsets, partial(record_time, records), latest, self._shard_of)
         self._send(source, offset_of(records[-1]) + 1, packs)
         metrics.INPUT_RECORDS.inc(len(records))
 

@@ -35,7 +35,8 @@ class Worker:
 
     def why_unhealthy(self) -> str | None:
         stuck = self._turned_at is not None and time.monotonic() - self._turned_at > _STUCK_AFTER
-        return "the poll loop is stuck" if stuck and not self.why_unready() else None
+        waits_for_kafka = self._running and self._running[0].problem  # which a restart would not mend
+        return "the poll loop is stuck" if stuck and not waits_for_kafka else None
 
     def why_unready(self) -> str | None:
         if self._stop.is_set():

@@ -90,7 +90,7 @@ def _flatten(messages: list[Message], unreadable: dict[int, str]) -> tuple[list[
     streams: list[Any] = [m.stream for m in messages]
     if all(streams) and not any([m.values for m in messages]):  # noqa: C419 (a list is quicker)
         with suppress(TypeError):  # some value is null or absent
-            return streams, np.frombuffer(array("d", [m.value for m in messages])), 1  # type: ignore[misc]
+            return streams, np.frombuffer(array("d", [m.value for m in messages])), 1  # type: ignore[type-var]
 
     streams = []
     values: list[float | None] = []
@@ -115,7 +115,7 @@ def _times(
     unreadable: dict[int, str],
 ) -> Ints:
     with suppress(TypeError, OverflowError):  # unless all are whole numbers of 64 bits
-        whole = np.frombuffer(array("q", stamps), np.int64)  # type: ignore[arg-type]
+        whole = np.frombuffer(array("q", stamps), np.int64)  # type: ignore[type-var]
         if stamps and (unit := epoch_unit(whole)):
             return whole * unit
 

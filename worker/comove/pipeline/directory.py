@@ -28,6 +28,7 @@ class Directory(dict[str, int]):
     def __init__(self, rulebook: Rulebook) -> None:
         self.groups = Table(GROUP)
         self.names: list[str] = []
+        self.sizes: list[int] = []  # of a slice with all the group's streams
         self.released: dict[str, int] = {}  # groups that were freed, and the end of their last tick
         self._rulebook = rulebook
         self._unused: list[int] = []
@@ -41,6 +42,7 @@ class Directory(dict[str, int]):
             self.groups.grow(1)
             self.names.append("")
             self._streams.append([])
+            self.sizes.append(0)
         number = self[group] = self._unused.pop()
         rules, closed = self._rulebook[group], self.released.pop(group, NEVER)
         self.names[number], self.groups.rows[number] = group, (rules.tick, rules.grace, closed)
@@ -71,6 +73,7 @@ class Directory(dict[str, int]):
 
     def forget_streams(self) -> None:
         self._numbering, self._streams, self._listed = Numbering(), [[] for _ in self._streams], {}
+        self.sizes = [0] * len(self.sizes)
 
     def to_rows(self, readings: Packed) -> AnyArray:
         group_of, stream, ts, value = readings.columns
@@ -78,6 +81,7 @@ class Directory(dict[str, int]):
         streams, new = self._numbering.look_up(readings.streams, groups)
         for number, name in new:
             self._streams[number].append(name)
+            self.sizes[number] += slice_bytes(name)
             self._listed.pop(number, None)
         return _to_rows(groups, streams, stream, ts, value)
 
@@ -93,6 +97,11 @@ class Directory(dict[str, int]):
         numbers, group_of = np.unique(np.searchsorted(first, used, "right") - 1, return_inverse=True)
         groups = [self.names[number] for number in numbers.tolist()]
         return Packed.of(groups, streams, group_of, position[overall], rows["ts"], rows["value"])
+
+
+def slice_bytes(stream: str) -> int:
+    """What a stream adds to a stored slice: its name, a separator and a value."""
+    return len(stream.encode()) + 9
 
 
 @kernel

@@ -5,14 +5,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from comove.arrays import AnyArray, Floats, Ints
+from comove.arrays import AnyArray, Ints
 from comove.clusters.state import Slice
 from comove.durations import MILLISECOND
 from comove.pipeline import intervals
-from comove.pipeline.directory import READING, Directory
+from comove.pipeline.directory import READING, Directory, slice_bytes
 from comove.pipeline.table import Table
 from comove.pipeline.times import FOREVER
 
+MAX_SLICE_BYTES = 24 * 2**20  # so that a slice, and a delta that names its streams twice, fit in a record
 _SPARSE = 4  # a slice with values for under a quarter of the known streams lists only its own
 
 
@@ -57,21 +58,25 @@ class Held:
         try:
             while waiting:
                 start, group, number, tick, (lo, hi) = waiting.pop()
-                if made := self._slice(rows[lo:hi], directory.streams(number)):
+                if made := self._slice(rows[lo:hi], number, start // MILLISECOND):
                     closed[number] = start + tick
-                    yield group, Slice(start // MILLISECOND, *made)
+                    yield group, made
         finally:
             if waiting:
                 self.add(intervals.gather(rows, np.array([run[-1] for run in reversed(waiting)])))
 
-    def _slice(self, rows: AnyArray, streams: tuple[str, ...]) -> tuple[tuple[str, ...], Floats] | None:
-        known = len(streams)
-        if 1 < len(rows) < known / _SPARSE:
+    def _slice(self, rows: AnyArray, number: int, ts: int) -> Slice | None:
+        """The slice of one group's rows for one interval, if that is a tick."""
+        streams = known = self._directory.streams(number)
+        may_be_too_large = self._directory.sizes[number] > MAX_SLICE_BYTES
+        if len(rows) > 1 and (may_be_too_large or len(rows) < len(known) / _SPARSE):
             present, rows["stream"] = np.unique(rows["stream"], return_inverse=True)
-            streams = tuple(map(streams.__getitem__, present.tolist()))
+            streams = tuple(map(known.__getitem__, present.tolist()))
         values = np.empty(len(streams))
         if len(rows) < 2 or (count := intervals.to_slice(rows, values)) < 2:
             self.lone += len(rows)
             return None
-        self.gaps += known - count
-        return streams, values
+        self.gaps += len(known) - count
+        if may_be_too_large and sum(map(slice_bytes, streams)) > MAX_SLICE_BYTES:
+            return Slice(ts, (min(streams),), np.full(1, np.nan), refused="slice_size")
+        return Slice(ts, streams, values)

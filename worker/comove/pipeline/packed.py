@@ -38,8 +38,8 @@ class Packed(Struct, array_like=True):
 
     def after(self, count: int) -> Self:
         """Without its first readings."""
-        group_of, *of_readings = self.columns
-        return self.of(self.groups, self.streams, group_of, *(column[count:] for column in of_readings))
+        group_of, stream, ts, value = self.columns
+        return self.of(self.groups, self.streams, group_of, stream[count:], ts[count:], value[count:])
 
 
 def pack(readings: Readings) -> Packed:

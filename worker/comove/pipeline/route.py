@@ -12,6 +12,8 @@ from comove.pipeline.names import pick_names
 from comove.pipeline.packed import Packed, pack
 from comove.pipeline.progress import Source
 
+MAX_MESSAGE_BYTES = 8 * 2**20  # so that its pack fits in a record
+
 
 class Pack(Struct):
     """What a stretch of one source partition holds for one shard.
@@ -54,6 +56,12 @@ def route(
         reporting = packs.setdefault(shard_of(str(source)), Pack(source, position))
         reporting.unreadable = {int(offsets[at]): problem for at, problem in unreadable.items()}
     return packs
+
+
+def refuse(source: Source, offset: int, shard_of: Callable[[str], int]) -> dict[int, Pack]:
+    """The pack for one record that is too large."""
+    problem = f"the message is larger than {MAX_MESSAGE_BYTES // 2**20} MiB"
+    return {shard_of(str(source)): Pack(source, offset + 1, unreadable={offset: problem})}
 
 
 def _part(whole: Packed, groups: Bools, readings: Bools) -> Packed:
