@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint soak bench
+
+demo: $(VENV)/.installed
+	@$(BIN)/comove demo $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+SEED ?= 1
+soak: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/kafka/test_faults.py --require-kafka --soak $(SEED) $(ARGS)
+
+# WORKLOADS is a folder with workloads.py and oracle.py; without it the engine is not timed.
+bench: $(VENV)/.installed-bench
+	$(if $(WORKLOADS),$(BIN)/python benchmarks/engine.py $(WORKLOADS))
+	$(BIN)/python benchmarks/worker.py $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "comove needs Python 3.11 or later")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,72 @@
+import gzip
+import json
+from tempfile import TemporaryFile
+
+import numpy as np
+import pytest
+
+from comove.clusters.rules import ClusterRules
+from comove.durations import SECOND
+from comove.pipeline.aligner import MAX_HELD
+from comove.pipeline.readings import Readings
+from comove.pipeline.replay import slices_of
+from comove.pipeline.rules import GroupRules, Rulebook
+from support.fleets import RULES, expected_deltas, fleet
+
+FLAGS = [f"--{key.replace('_', '-')}={value}" for key, value in RULES.items()]
+
+
+def by_group(printed):
+    lines = printed.encode().splitlines()
+    groups = [json.loads(line)["group"] for line in lines]
+    return {group: [line for line, of in zip(lines, groups, strict=True) if of == group] for group in groups}
+
+
+def test_json_lines_in_any_order_give_each_groups_deltas(comove, tmp_path):
+    messages = fleet(30, "ab")
+    lines = "".join(json.dumps(message) + "\n" for message in reversed(messages))
+    (tmp_path / "in.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+    assert by_group(comove("replay", "in.jsonl.gz", "--tick", "1s", *FLAGS).stdout) == expected_deltas(
+        messages
+    )
+
+
+def test_without_tick_each_distinct_time_is_one(comove):
+    table = "ts,a,b,c\n1767225600.001,1,1,1\n1767225600.002,2,2,2\n1767225600.5,3,,\n1767229999,4,4,4\n"
+    (born,) = map(json.loads, comove("replay", "-", *FLAGS, stdin=table).stdout.splitlines())
+    assert born.items() >= {"start": 1767225600001, "end": 1767229999000, "ticks": 3}.items()
+
+
+def test_within_a_tick_the_latest_reading_counts_and_of_equal_times_the_greatest(comove):
+    table = "stream,ts,value\na,1767225602,5\na,1767225601,9\nb,1767225603,5\nb,1767225603,4\nb,1767225604,\n"
+    flags = "--tick=1m", "--alpha=0", "--min-streams=2", "--min-ticks=1"
+    assert json.loads(comove("replay", "-", *flags, stdin=table).stdout)["streams"] == ["a", "b"]
+
+
+def test_streams_that_never_share_a_time_get_advice(comove):
+    result = comove("replay", "-", *FLAGS, stdin="stream,ts,value\na,1767225601,1\nb,1767225602,1\n")
+    assert result.stdout == ""
+    assert "give --tick" in result.stderr
+
+
+def test_a_bad_file_is_named_before_anything_is_printed(comove):
+    rows = "".join(f"{1767225600 + tick},1,1,1\n" for tick in range(10))
+    result = comove("replay", "-", *FLAGS, stdin=f"ts,a,b,c\n{rows}1767225699,1,high,1\n")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "line 12" in result.stderr
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_input_larger_than_memorys_share_waits_in_the_spool(order):
+    names, streams = [f"s{n}" for n in range(MAX_HELD // 4)], np.arange(MAX_HELD // 4, dtype=np.int32)
+    batches = [
+        Readings(
+            ["g"], names, 0 * streams, streams, np.full(len(names), tick * SECOND), streams + float(tick)
+        )
+        for tick in range(9)
+    ]
+    rulebook = Rulebook(GroupRules(SECOND, 0, ClusterRules(alpha=0)))
+    with TemporaryFile() as spool:
+        found = [(new.ts, new.values[-1]) for _, new in slices_of(batches[::order], rulebook, spool)]
+        assert spool.tell() > 0
+    assert found == [(1000 * tick, len(names) - 1 + tick) for tick in range(9)]

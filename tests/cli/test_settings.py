@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+TABLE = "group,stream,ts,value\n" + "".join(
+    f"{group},{stream},1767225600,{value}\n"
+    for group in ("fx-eur", "plant")
+    for stream, value in enumerate([1, 2, 4])
+)
+FILE = """
+[cluster]
+alpha = 0
+min_streams = 2
+min_ticks = 1
+[groups."fx-*".cluster]
+alpha = 1
+"""
+
+
+def test_flags_override_the_environment_which_overrides_the_file(comove, tmp_path):
+    (tmp_path / "c.toml").write_text(FILE)
+
+    def sizes(*flags, **environment):
+        result = comove(
+            "replay", "-", "--config=c.toml", *flags, stdin=TABLE, COMOVE_PORT="80", **environment
+        )
+        return [(delta["group"], delta["size"]) for delta in map(json.loads, result.stdout.splitlines())]
+
+    assert sizes() == [("fx-eur", 2)]
+    assert sizes(COMOVE_CLUSTER__ALPHA="3") == [("fx-eur", 2), ("plant", 3)]
+    assert sizes("--alpha=1", COMOVE_CLUSTER__ALPHA="3") == [("fx-eur", 2), ("plant", 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "`comove tune`"),
+        ("[clusters]\nalpha = 1", "unknown setting clusters; did you mean cluster?"),
+        ("[cluster]\nalfa = 1", "unknown setting cluster.alfa; did you mean cluster.alpha?"),
+        ('[cluster]\nalpha = "wide"', "cluster.alpha cannot be 'wide'"),
+        ("[align]\ntick = 5", "align.tick cannot be 5: expected a duration with its unit"),
+        ('[align]\ntick = "0s"', "align.tick cannot be '0s'"),
+        ('[groups."a*".cluster]\nwindow = 2', 'groups."a*".cluster.min_ticks (5) must not exceed window (2)'),
+        ('[groups.a.align]\ngroup_ttl = "1h"', "group_ttl cannot be set by group"),
+        ('cluster.alpha = 1\nkafka."enable.idempotence" = false', 'kafka."enable.idempotence" cannot be set'),
+        ('cluster.alpha = 1\nkafka.bootstrap.server = "x"', '"bootstrap.server"'),
+        ("cluster.alpha = 1\ninput.topics = []", "input.topics cannot be []"),
+        ("[cluster", "cannot read the settings in c.toml"),
+    ],
+)
+def test_a_wrong_setting_is_named(comove, tmp_path, text, message):
+    (tmp_path / "c.toml").write_text(text)
+    result = comove("run", "--config=c.toml", "--listen=127.0.0.1:0")
+    assert result.returncode == 1
+    assert message in result.stderr.splitlines()[-1]
+
+
+def test_a_wrong_variable_is_named(comove):
+    assert "unknown setting align.tik" in comove("replay", "-", "--alpha=1", COMOVE_ALIGN__TIK="1s").stderr
