@@ -1,0 +1,1 @@
+"""Model-based projective clustering: arrays in, peer groups and outlier scores out."""

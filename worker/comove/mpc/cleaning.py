@@ -1,0 +1,159 @@
+"""Data cleaning: fill gaps, blunt wild readings, and take the memory out of the noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from comove.arrays import Bools, Floats
+from comove.errors import InputError
+from comove.mpc.numerics import HUGE, TINY, centred, evenly, kernel, quantile, squared_norms, unit_length
+
+MIN_TICKS = 8  # with fewer columns, order in time cannot be told or used
+SPIKY = 6.0  # mean square step over squared mean step: pi/2 for Gaussian noise, D/2 for one wild reading
+WILD = 5.0  # a reading this many times further out than its stream's 90th percentile is clipped
+CLIP = 3.0  # innovations are clipped at this many times their mean size: 2.4 sigma, if Gaussian
+PROBES = 64  # streams that suffice to estimate one coefficient for the fleet
+MAX_MEMORY = 0.98  # below 1, so that a random walk keeps its level
+UNEVEN = 0.15  # spread of neighbouring columns' correlations, beyond chance, that rules out a time axis
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    """Maps streams to the space in which they are clustered.
+
+    With a time axis, column 0 becomes the stream's level and the rest its AR(1) innovations about that
+    level. Without one, columns are left as they are.
+    """
+
+    ordered: bool
+    memory: float = 0.0
+    """The AR(1) coefficient of the fleet's noise."""
+    medians: Floats | float = 0.0
+    """What fills a table's gaps, by column."""
+
+    def apply(self, x: Floats) -> tuple[Floats, Bools]:
+        """The cleaned rows, and which are fit to cluster: not half missing, nor constant in time."""
+        x, usable = self.repair(x)
+        return (_whiten(x, self.memory) if self.ordered else x), usable
+
+    def repair(self, x: Floats) -> tuple[Floats, Bools]:
+        """Rows without gaps or wild readings, and which of them are usable. `x` is not written to."""
+        irregular = np.flatnonzero(_irregular(x))
+        usable = np.ones(len(x), dtype=np.bool_)
+        if not irregular.size:
+            return x, usable
+        rows = x[irregular]
+        if np.isinf(rows).any():
+            raise InputError("X holds an infinite value; use NaN for a missing one")
+        rows = rows.clip(-HUGE, HUGE)
+        usable[irregular] = np.isnan(rows).mean(axis=1) <= 0.5
+        if self.ordered:
+            rows = interpolate(rows)
+            usable[irregular] &= np.ptp(rows, axis=1) > 0
+            rows = _blunt(rows)
+        else:
+            rows = np.where(np.isnan(rows), self.medians, rows)
+        x = x.copy()
+        x[irregular] = rows
+        return x, usable
+
+    def restore(self, rows: Floats) -> Floats:
+        """Cleaned rows, back in the data's units."""
+        if not self.ordered:
+            return rows
+        shape = np.zeros_like(rows)
+        for tick in range(1, rows.shape[1]):
+            shape[:, tick] = self.memory * shape[:, tick - 1] + rows[:, tick]
+        decay = self.memory ** np.arange(rows.shape[1])
+        return rows[:, :1] + shape - np.outer(shape.mean(axis=1), decay / decay.mean())
+
+
+def choose_cleaner(x: Floats, ordered: bool | None) -> Cleaner:
+    """Learn from `x` whether its columns are ticks, unless told, and how much memory its noise has."""
+    if ordered is not False and x.shape[1] >= MIN_TICKS:
+        probes, usable = Cleaner(ordered=True).repair(x[evenly(len(x), PROBES)])
+        if usable.sum() < 2:
+            return Cleaner(ordered=True)
+        if ordered or _looks_ordered(probes[usable]):
+            return Cleaner(ordered=True, memory=_noise_memory(probes[usable]))
+    return Cleaner(ordered=False, medians=_column_medians(x[evenly(len(x), PROBES**2)]))
+
+
+def interpolate(x: Floats) -> Floats:
+    """A copy with gaps bridged by straight lines and ends held level. An empty row becomes zeros."""
+    filled, missing, ticks = x.copy(), np.isnan(x), np.arange(x.shape[1])
+    for row in np.flatnonzero(missing.any(axis=1)):
+        known = ~missing[row]
+        filled[row] = np.interp(ticks, ticks[known], x[row, known]) if known.any() else 0.0
+    return filled
+
+
+def memories(rows: Floats) -> Floats:
+    """Each row's AR(1) coefficient, from its variogram, which a short window does not bias."""
+    one, two = rows[:, 1:-1] - rows[:, :-2], rows[:, 2:] - rows[:, :-2]
+    return (squared_norms(two) / (squared_norms(one) + TINY) - 1).clip(0.0, MAX_MEMORY)
+
+
+def _blunt(rows: Floats) -> Floats:
+    middle = quantile(rows, 0.5, axis=1)[:, None]
+    reach = WILD * quantile(np.abs(rows - middle), 0.9, axis=1)[:, None]
+    return np.where(reach > 0, rows.clip(middle - reach, middle + reach), rows)
+
+
+def _column_medians(x: Floats) -> Floats:
+    known = (~np.isnan(x)).sum(axis=0)
+    middle = np.sort(x, axis=0)[known // 2, np.arange(x.shape[1])]
+    return np.nan_to_num(middle).clip(-HUGE, HUGE)
+
+
+def _looks_ordered(x: Floats) -> bool:
+    """Along a time axis each column resembles the next about equally, and the one after that no more."""
+    signs = np.sign(x - quantile(x, 0.5))
+    agreement = np.vecdot(signs[:, 1:], signs[:, :-1], axis=0) / len(x)
+    further = np.vecdot(signs[:, 2:], signs[:, :-2], axis=0) / len(x)
+    chance = (1 - agreement.mean() ** 2) / len(x)
+    return bool(agreement.var() - chance < UNEVEN**2 and further.mean() - agreement.mean() < UNEVEN)
+
+
+def _noise_memory(x: Floats) -> float:
+    """What is left of a stream once its closest match is regressed out is noise, whatever the regimes."""
+    shapes = unit_length(centred(x))
+    likeness = shapes @ shapes.T
+    np.fill_diagonal(likeness, -np.inf)
+    noise = shapes - likeness.max(axis=1)[:, None] * shapes[likeness.argmax(axis=1)]
+    return float(quantile(memories(noise), 0.5))
+
+
+@kernel
+def _irregular(x: Floats) -> Bools:
+    """Rows that are constant, spiky, vast or not finite. All others need no repair."""
+    count, ticks = x.shape
+    found = np.empty(count, dtype=np.bool_)
+    for i in range(count):
+        row, travel, energy = x[i], 0.0, 0.0
+        for t in range(ticks - 1):
+            step = row[t + 1] - row[t]
+            travel += abs(step)
+            energy += step * step
+        found[i] = not (abs(row[0]) + travel < HUGE and energy * ticks < SPIKY * travel * travel)
+    return found
+
+
+@kernel
+def _whiten(x: Floats, memory: float) -> Floats:
+    """Each row's mean, then its innovations, clipped so that no single tick decides its cluster."""
+    count, ticks = x.shape
+    out = np.empty((count, ticks))
+    for i in range(count):
+        row, innovations, total, size = x[i], out[i, 1:], 0.0, 0.0
+        for t in range(ticks):
+            total += row[t]
+        out[i, 0] = total / ticks
+        rest = (1 - memory) * total / ticks
+        for t in range(ticks - 1):
+            innovations[t] = row[t + 1] - memory * row[t] - rest
+            size += abs(innovations[t])
+        reach = CLIP * size / (ticks - 1)
+        for t in range(ticks - 1):
+            innovations[t] = min(max(innovations[t], -reach), reach)
+    return out

@@ -1,0 +1,167 @@
+"""MPC, after Chen, Jiang and Wang, "Model-Based Method for Projective Clustering" (IEEE TKDE, 2012)."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from comove.arrays import Floats, Ints
+from comove.errors import InputError
+from comove.mpc.analysis import StreamAnalysis, combine, table_symptoms
+from comove.mpc.checks import as_labels, as_matrix, check_settings
+from comove.mpc.cleaning import choose_cleaner
+from comove.mpc.diagnosis import Finding
+from comove.mpc.fitting import Fit, fit_fleet
+from comove.mpc.search import Plan
+
+
+@dataclass(eq=False)
+class MPC:
+    """Finds a fleet's regimes, and scores each stream against its own peers.
+
+    >>> rng = np.random.default_rng(0)
+    >>> waves = np.sin(np.arange(60) / np.array([[3.0], [7.0]]))
+    >>> X = waves.repeat(20, axis=0) + rng.normal(0, 0.1, (40, 60))
+    >>> X[7, 45:] += 1
+    >>> model = MPC().fit(X)
+    >>> model.n_clusters_, int(model.outlier_scores_.argmax()), model.explain(7).kind
+    (2, 7, 'step')
+
+    Scores are worked out when first asked for, from the X that was fitted: leave it unchanged until then.
+    """
+
+    n_clusters: int | None = None
+    """K, or None to find it."""
+    ordered: bool | None = None
+    """Whether columns are ticks in time order, or None to tell from the data."""
+    max_rank: int = 6
+    """The most non-axis directions of a cluster; 0 keeps subspaces on the axes."""
+    robust: bool = True
+    """Student-t components with pooled variances, in place of Gaussians."""
+    min_share: float = 0.02
+    """When K is found, smaller clusters are dissolved, as are those under three streams."""
+    max_iter: int = 30
+    tol: float = 0.005
+    """The loop ends when no more than this share of the membership moves."""
+    warm_start: bool = False
+    """Start each fit from the last one's labels; the rows must be the same streams."""
+    random_state: int | None = 0
+
+    @classmethod
+    def plain(cls, n_clusters: int | None = None, **settings: Any) -> Self:
+        """The paper's algorithm, with every extension off."""
+        return cls(n_clusters, ordered=False, max_rank=0, robust=False, **settings)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return asdict(self)
+
+    def set_params(self, **settings: Any) -> Self:
+        check_settings(self.get_params() | settings, known=self.get_params())
+        vars(self).update(settings)
+        return self
+
+    def fit(self, X: ArrayLike, y: object = None, *, start: ArrayLike | None = None) -> Self:
+        """Cluster the rows of X; NaN is a gap. `start` gives labels to begin from, -1 for unknown."""
+        check_settings(self.get_params(), known=self.get_params())
+        x = as_matrix(X)
+        if start is None and self.warm_start and "_latest" in vars(self):
+            start = self.labels_
+        cleaner = choose_cleaner(x, self.ordered)
+        plan = Plan(
+            self.n_clusters, cleaner.ordered, self.max_rank, self.robust, self.min_share, self.max_iter, self.tol
+        )
+        labels = None if start is None else as_labels(start, len(x))
+        self._latest = fit_fleet(x, cleaner, plan, labels, self.random_state)
+        for derived in ("_analysis", "symptoms_", "outlier_scores_"):
+            vars(self).pop(derived, None)
+        return self
+
+    def fit_predict(self, X: ArrayLike, y: object = None) -> Ints:
+        return self.fit(X).labels_
+
+    def predict(self, X: ArrayLike) -> Ints:
+        """The cluster of each new row, over the same columns as were fitted."""
+        x = as_matrix(X)
+        if x.shape[1] != self._fit.x.shape[1]:
+            raise InputError(f"X has {x.shape[1]} columns, but {self._fit.x.shape[1]} were fitted")
+        return self._fit.predict(x)
+
+    @property
+    def labels_(self) -> Ints:
+        """Each row's cluster; -1 if it was set aside as half missing, or constant in time."""
+        return self._fit.labels
+
+    @property
+    def n_clusters_(self) -> int:
+        return len(self._fit.mixture.components)
+
+    @property
+    def memberships_(self) -> Floats:
+        """The paper's u, rows x clusters."""
+        return self._fit.memberships.T
+
+    @property
+    def mixing_(self) -> Floats:
+        """The paper's alpha."""
+        return self._fit.mixture.mixing
+
+    @property
+    def cluster_centers_(self) -> Floats:
+        """The paper's v, clusters x columns, in the data's units."""
+        return self._fit.cleaner.restore(self._fit.stacked("centre"))
+
+    @property
+    def variances_(self) -> Floats:
+        """The paper's sigma squared: column j of cluster k has variance `variances_[k] / weights_[k, j]`."""
+        variances: Floats = 1 / (1 / self._fit.stacked("variances")).sum(axis=1)
+        return variances
+
+    @property
+    def weights_(self) -> Floats:
+        """The paper's w, clusters x columns. With a time axis, column 0 stands for the level."""
+        return self.variances_[:, None] / self._fit.stacked("variances")
+
+    @property
+    def subspaces_(self) -> list[Floats]:
+        """For each cluster, the non-axis directions along which it spreads, in the columns of `weights_`."""
+        return [component.loadings for component in self._fit.mixture.components]
+
+    @property
+    def objectives_(self) -> list[float]:
+        """The paper's J after each step of the final loop."""
+        return self._fit.objectives
+
+    @property
+    def ordered_(self) -> bool:
+        return self._fit.cleaner.ordered
+
+    @cached_property
+    def outlier_scores_(self) -> Floats:
+        """Higher is odder. Healthy rows stay near 0, whatever the data's units."""
+        return combine(self.symptoms_)
+
+    @cached_property
+    def symptoms_(self) -> dict[str, Floats]:
+        """The parts of the score by name, each in standard deviations of the fleet."""
+        if self.ordered_:
+            return self._analysis.symptoms
+        cleaned, _ = self._fit.cleaner.apply(self._fit.x)
+        return table_symptoms(cleaned, self._fit.distances(cleaned), self.labels_)
+
+    def explain(self, row: int, cluster: int | None = None) -> Finding:
+        """What is odd about a stream beside its cluster or the one given, since when, and what was due."""
+        if not self.ordered_:
+            raise InputError("explain needs at least 8 columns in time order; see symptoms_ for a table")
+        return self._analysis.explain(row, int(self.labels_[row]) if cluster is None else cluster)
+
+    @cached_property
+    def _analysis(self) -> StreamAnalysis:
+        return StreamAnalysis(self._fit.x, self.labels_, self.max_rank)
+
+    @property
+    def _fit(self) -> Fit:
+        if "_latest" not in vars(self):
+            raise AttributeError("this MPC is not fitted yet: call fit(X) first")
+        return self._latest

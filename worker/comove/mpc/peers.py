@@ -1,0 +1,96 @@
+"""What a cluster's healthy members do, and what is left of each stream once that is taken out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from comove.arrays import Floats
+from comove.mpc.alignment import find_factors
+from comove.mpc.cleaning import interpolate, memories
+from comove.mpc.mixture import first_trust
+from comove.mpc.numerics import TINY, centred, evenly, quantile, squared_norms, unit_length
+
+CORE = 0.75  # the share of members, nearest the centre, that defines it: a fault shared by the rest shows
+CORE_ROWS = 500  # more would not make the centre noticeably surer
+MAX_FACTORS = 2  # more would start to absorb steps and drifts
+DEGENERATE = 1e-12  # a direction that keeps less of its energy than this is a rounding error
+
+
+@dataclass(frozen=True)
+class Peers:
+    """A cluster as a yardstick for its members."""
+
+    curve: Floats
+    """The typical member, in the data's units."""
+    memory: float
+    """The AR(1) coefficient of the members' noise."""
+    basis: Floats
+    """Orthonormal whitened rows in which healthy members differ: level, gain, and any factors."""
+
+    def fill(self, x: Floats) -> Floats:
+        """Members with their gaps bridged in parallel to the curve."""
+        return np.where(np.isnan(x), self.curve + interpolate(x - self.curve), x)
+
+    def split(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each member's coordinates in the basis, and the innovations that the basis leaves."""
+        whitened = whiten(self.fill(x) - self.curve, self.memory)
+        coordinates = whitened @ self.basis.T
+        return coordinates, whitened - coordinates @ self.basis
+
+    def templates(self, shapes: Floats) -> Floats:
+        """Shapes in time as unit vectors in the space of those innovations, to match them against."""
+        whitened = whiten(shapes, self.memory)
+        rest = _without(whitened, self.basis)
+        return unit_length(rest * (squared_norms(rest) > DEGENERATE * squared_norms(whitened))[:, None])
+
+
+def find_peers(members: Floats, max_rank: int) -> Peers:
+    members = members[evenly(len(members), CORE_ROWS)]
+    filled = interpolate(members)
+    shapes = centred(filled)
+    trust = first_trust(shapes)
+    trust[trust < quantile(trust, 1 - CORE)] = 0.0
+    weights = trust[:, None] * np.where(np.isnan(members), TINY, 1.0) + TINY**2
+    shape = (weights * shapes).sum(axis=0) / weights.sum(axis=0)
+    core = (shapes - shape)[trust > 0]
+    memory = float(quantile(memories(_without(core, _orthonormal([shape]))), 0.5))
+    plain = _orthonormal(list(whiten(np.array([np.ones_like(shape), shape]), memory)))
+    factors = _factors(_without(whiten(core, memory), plain), min(max_rank, MAX_FACTORS))
+    level = float(np.median(filled.mean(axis=1)))
+    return Peers(level + shape, memory, _orthonormal([*plain, *factors]))
+
+
+def whiten(rows: Floats, memory: float) -> Floats:
+    """AR(1) innovations, the first tick scaled to match (Prais-Winsten)."""
+    out = rows.copy()
+    out[:, 1:] -= memory * rows[:, :-1]
+    out[:, 0] *= np.sqrt(1 - memory**2)
+    return out
+
+
+def unwhiten(innovations: Floats, memory: float) -> Floats:
+    out = innovations.copy()
+    out[:, 0] /= np.sqrt(1 - memory**2)
+    for tick in range(1, out.shape[1]):
+        out[:, tick] += memory * out[:, tick - 1]
+    return out
+
+
+def _factors(residuals: Floats, max_rank: int) -> Floats:
+    """Rows count equally, so a factor is something that many members do."""
+    count = len(residuals)
+    scaled = unit_length(residuals) / np.sqrt(count)
+    return find_factors(scaled, count, max_rank, lambda left: np.full_like(left, left.mean() + TINY))[0]
+
+
+def _without(rows: Floats, basis: Floats) -> Floats:
+    return rows - rows @ basis.T @ basis
+
+
+def _orthonormal(directions: list[Floats]) -> Floats:
+    basis = np.empty((0, len(directions[0])))
+    for direction in directions:
+        rest = _without(direction, basis)
+        if rest @ rest > DEGENERATE * (direction @ direction):
+            basis = np.vstack([basis, rest / np.sqrt(rest @ rest)])
+    return basis

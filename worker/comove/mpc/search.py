@@ -1,0 +1,94 @@
+"""From cleaned rows to a fitted mixture, cold or warm."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from comove.arrays import Floats, Ints
+from comove.mpc.component import Family
+from comove.mpc.merging import Merger, split_levels
+from comove.mpc.mixture import Assignment, Mixture, first_trust, fit_mixture, variance_floor
+from comove.mpc.seeding import seed_labels
+
+SEEDS = 16  # clusters to start from when K is unknown, and so the most that can be found
+MIN_MEMBERS = 3  # two streams cannot say which of them is odd
+ROWS_PER_SEED = 5  # smaller seeds have no variance to speak of
+SORTING_STEPS = 3  # hard EM steps that purify clusters before each round of merging
+ROUNDS = 3  # of sorting and merging; the last rarely merges anything
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The estimator's settings, as far as the search needs them."""
+
+    clusters: int | None
+    ordered: bool
+    max_rank: int
+    robust: bool
+    min_share: float
+    max_iter: int
+    tol: float
+
+
+@dataclass(frozen=True)
+class Solution:
+    mixture: Mixture
+    assignment: Assignment
+    objectives: list[float]
+
+
+class Search:
+    """One fit of one matrix."""
+
+    def __init__(self, x: Floats, plan: Plan) -> None:
+        self._x, self._plan = x, plan
+        self._trust = first_trust(x) if plan.robust else np.ones(len(x))
+        gain = plan.ordered and plan.max_rank > 0
+        self._family = Family(variance_floor(x, self._trust), plan.max_rank, gain, plan.robust)
+        self._min_size = 0.5 if plan.clusters else max(MIN_MEMBERS, plan.min_share * len(x)) - 0.5
+
+    def warm(self, labels: Ints) -> Solution:
+        """Start from memberships: unlike centres, they stay true when the window slides."""
+        return self._converge(Assignment.from_labels(labels, self._trust))
+
+    def cold(self, rng: np.random.Generator) -> Solution:
+        wanted = self._plan.clusters or 1
+        seeds = max(wanted, min(max(SEEDS, 2 * wanted), len(self._x) // ROWS_PER_SEED + 1))
+        labels = seed_labels(self._x, seeds, self._plan.ordered, rng)
+        assignment = Assignment.from_labels(labels, self._trust)
+        assignment = self._sort(assignment, replace(self._family, max_rank=0))
+        for _ in range(ROUNDS):
+            assignment = self._sort(assignment, self._family)
+            before = len(assignment.memberships)
+            assignment = Merger(self._x, assignment, self._family).merge(self._plan.clusters)
+            if len(assignment.memberships) == before:
+                break
+        if self._plan.ordered and not self._plan.clusters:
+            return self.warm(split_levels(self._x[:, 0], assignment.labels))
+        return self._converge(assignment)
+
+    def _sort(self, assignment: Assignment, family: Family) -> Assignment:
+        smallest = 1 if self._plan.clusters else MIN_MEMBERS
+        for _ in range(SORTING_STEPS):
+            previous = assignment
+            assignment = fit_mixture(self._x, previous, family, smallest).assign(self._x).hardened()
+            if self._settled(previous, assignment):
+                break
+        return assignment
+
+    def _converge(self, assignment: Assignment) -> Solution:
+        objectives = []
+        for _ in range(self._plan.max_iter):
+            previous = assignment
+            mixture = fit_mixture(self._x, previous, self._family, self._min_size)
+            assignment = mixture.assign(self._x)
+            objectives.append(assignment.objective)
+            if self._settled(previous, assignment):
+                break
+        return Solution(mixture, assignment, objectives)
+
+    def _settled(self, before: Assignment, after: Assignment) -> bool:
+        if before.memberships.shape != after.memberships.shape:
+            return False
+        moved = np.abs(after.memberships - before.memberships).sum() / 2
+        return bool(moved <= self._plan.tol * len(self._x))

@@ -1,0 +1,104 @@
+"""Ways in which a stream can part from its peers, each measured against the stream's own noise.
+
+Every measure is on a scale, mostly logarithmic, on which healthy fleets have a short tail.
+"""
+
+import numpy as np
+
+from comove.arrays import Bools, Floats, Ints
+from comove.mpc.numerics import TINY, evenly, quantile
+from comove.mpc.peers import Peers, unwhiten
+
+ONSETS = 64  # candidate starts of a change; a finer grid finds no more
+MIN_RUN = 3  # ticks that a change must have lasted
+CLIP = 2.5  # noise units at which an innovation stops counting, so that a lasting change beats one wild tick
+QUIET = 0.05  # noise units added to every tick, so that a calm past does not make any ripple infinite
+SPIKES = 3  # the largest spikes that make up a burst
+ROUNDING = 1e-13  # of a stream's magnitude: below this, noise is arithmetic
+STEP_TO_SIGMA = 0.886  # sigma over the mean absolute difference of Gaussian noise
+MAD_TO_SIGMA = 1.483
+
+
+def measure(members: Floats, peers: Peers) -> dict[str, Floats]:
+    """The symptoms of one cluster's members. Gaps count for nothing."""
+    known = ~np.isnan(members)
+    coordinates, innovations = peers.split(members)
+    noise = noise_level(members, innovations)
+    units = innovations / noise[:, None]
+    from_past = units - quantile(units[:, : units.shape[1] // 2], 0.5, axis=1)[:, None]
+    onsets = recent_onsets(members.shape[1])
+    shapes = change_shapes(peers, onsets)
+    clipped, clipped_from_past = (rows.clip(-CLIP, CLIP) * known for rows in (units, from_past))
+    moves = np.vstack([shapes["step"], shapes["drift"], np.arange(members.shape[1])])
+    leverage = _leverage(coordinates, noise)
+    return {
+        "shift": _best_match(clipped_from_past, peers.templates(moves)),
+        "pattern": _best_match(clipped, peers.templates(shapes["shape"])),
+        "unrest": _rise(np.abs(clipped_from_past), known, onsets),
+        "noise": _rise(np.abs(clipped), known, onsets),
+        "spikes": _spikes(unwhiten(units, peers.memory)),
+        "energy": _energy(_mean_known(np.abs(innovations), known) + QUIET * noise),
+        "level": leverage[:, 0],
+        "leverage": leverage[:, 1:].max(axis=1, initial=0.0),
+    }
+
+
+def recent_onsets(ticks: int) -> Ints:
+    """A change starts in the window's second half; the first is the past that it is held against."""
+    return ticks // 2 + evenly(ticks - ticks // 2 - MIN_RUN + 1, ONSETS)
+
+
+def change_shapes(peers: Peers, onsets: Ints) -> dict[str, Floats]:
+    """What each kind of change adds to a stream, a row for each onset."""
+    age = np.maximum(np.arange(len(peers.curve)) - onsets[:, None] + 1.0, 0.0)
+    return {"step": np.sign(age), "drift": age, "shape": np.sign(age) * (peers.curve - peers.curve.mean())}
+
+
+def noise_level(members: Floats, innovations: Floats) -> Floats:
+    """Sigma from successive differences, which a step or a drift does not inflate."""
+    steps = _mean_known(np.abs(np.diff(innovations, axis=1)), ~np.isnan(members[:, 1:]))
+    magnitude: Floats = np.nanmax(np.abs(members), axis=1)
+    return STEP_TO_SIGMA * steps + ROUNDING * magnitude + TINY
+
+
+def _mean_known(values: Floats, known: Bools) -> Floats:
+    mean: Floats = (values * known).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+    return mean
+
+
+def _best_match(units: Floats, templates: Floats) -> Floats:
+    match: Floats = np.abs(units @ templates.T).max(axis=1)
+    return np.log1p(match)
+
+
+def _rise(sizes: Floats, known: Bools, onsets: Ints) -> Floats:
+    """The root of the likelihood ratio for `sizes` having grown at some onset."""
+    sums, counts = ((sizes + QUIET) * known).cumsum(axis=1), known.cumsum(axis=1)
+    total, ticks = sums[:, -1:], counts[:, -1:]
+    early, early_ticks = sums[:, onsets - 1], counts[:, onsets - 1]
+    overall = total / ticks
+    before = (early + overall) / (early_ticks + 1)
+    after = (total - early + overall) / (ticks - early_ticks + 1)
+    ratio = early_ticks * np.log(overall / before) + (ticks - early_ticks) * np.log(overall / after)
+    best: Floats = (ratio * (after > before)).max(axis=1)
+    return np.sqrt(2 * np.maximum(best, 0.0))
+
+
+def _spikes(residuals: Floats) -> Floats:
+    """A spike leaves both its neighbours, in the same direction; a shock that decays does not."""
+    recent = residuals[:, residuals.shape[1] // 2 - 2 :]
+    up, down = recent[:, 1:-1] - recent[:, :-2], recent[:, 1:-1] - recent[:, 2:]
+    heights = np.minimum(np.abs(up), np.abs(down)) * (up * down > 0)
+    burst: Floats = np.sort(heights, axis=1)[:, -SPIKES:].mean(axis=1)
+    return np.log1p(burst)
+
+
+def _energy(sizes: Floats) -> Floats:
+    return np.log(sizes / quantile(sizes, 0.5) + QUIET)
+
+
+def _leverage(coordinates: Floats, noise: Floats) -> Floats:
+    """How far out each member is along each direction of the basis."""
+    deviations = np.abs(coordinates - quantile(coordinates, 0.5))
+    spread = MAD_TO_SIGMA * np.median(deviations, axis=0) + quantile(noise, 0.5)
+    return np.log1p(deviations / spread)
