@@ -1,29 +1,43 @@
 """Attribute and anomaly analysis: one outlier score for each row, and the reason for it."""
 
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 
 from comove.arrays import Floats, Ints
 from comove.mpc.diagnosis import Finding, Kind, diagnose, expectation
 from comove.mpc.numerics import HUGE, TINY, quantile
-from comove.mpc.peers import Peers, find_peers
+from comove.mpc.peers import Peers, find_peers, home_labels
 from comove.mpc.runs import freezes, silences
 from comove.mpc.symptoms import measure
 
 Z90 = 1.28  # the Gaussian's 90th percentile, which puts scores on the scale of standard deviations
 FEW_STREAMS = 3  # a fleet this small cannot show its own spread, so the least spread is doubled
+LEAST_TABLE_SPREAD = 0.1  # of a log scale: rows that differ by a tenth are alike
+RARITY_WEIGHT = 0.5  # outliers that form a cluster of their own are not rare, so rarity is trusted less
 STOPPED = 4.0  # a run this surprising is the explanation, whatever else it causes
 
-# For each symptom: its least spread from median to 90th percentile, about that of Gaussian noise,
-# and what to call a stream that shows it without any change inside the window.
-SYMPTOMS: dict[str, tuple[float, Kind]] = {
-    "shift": (0.25, "drift"),
-    "pattern": (0.25, "shape"),
-    "unrest": (0.5, "noise"),
-    "noise": (0.5, "noise"),
-    "spikes": (0.2, "spike"),
-    "energy": (0.25, "noise"),
-    "level": (0.45, "level"),
-    "leverage": (0.45, "shape"),
+
+class Symptom(NamedTuple):
+    least_spread: float
+    """From the fleet's median to its 90th percentile: about that of Gaussian noise."""
+    weight: float
+    """More for what healthy streams seldom do, less for ways in which they simply differ."""
+    kind: Kind
+    """What to call a stream that shows it with no change inside the window."""
+
+
+SYMPTOMS = {
+    "shift": Symptom(0.7, 1.0, "drift"),
+    "break": Symptom(0.25, 1.0, "drift"),
+    "pattern": Symptom(0.7, 0.8, "shape"),
+    "unrest": Symptom(0.5, 1.2, "noise"),
+    "noise": Symptom(0.5, 1.5, "noise"),
+    "spikes": Symptom(0.2, 1.3, "spike"),
+    "energy": Symptom(0.25, 1.0, "noise"),
+    "level": Symptom(0.4, 0.8, "level"),
+    "leverage": Symptom(0.4, 0.8, "shape"),
 }
 
 
@@ -31,37 +45,51 @@ class StreamAnalysis:
     """Each stream against its own past and its peers, and then against what is usual in the fleet."""
 
     def __init__(self, x: Floats, labels: Ints, max_rank: int) -> None:
-        self._x, self._labels = x.clip(-HUGE, HUGE), labels
+        self._x = x.clip(-HUGE, HUGE)
         self._runs = {"silent": silences(x), "stuck": freezes(x)}
-        self._peers: dict[int, Peers] = {}
-        raw = {name: np.zeros(len(x)) for name in SYMPTOMS}
-        for label in np.unique(labels[labels >= 0]).tolist():
-            rows = np.flatnonzero(labels == label)
-            self._peers[label] = find_peers(self._x[rows], max_rank)
-            for name, values in measure(self._x[rows], self._peers[label]).items():
-                raw[name][rows] = values
-        self.symptoms = {name: against_fleet(raw[name], labels, SYMPTOMS[name][0]) for name in raw}
+        clusters = np.unique(labels[labels >= 0]).tolist()
+        self._peers = {label: find_peers(self._x[labels == label], max_rank) for label in clusters}
+        self.labels = home_labels(self._x, labels, self._peers)
+        self.symptoms = {
+            name: SYMPTOMS[name].weight * against_fleet(values, self.labels, SYMPTOMS[name].least_spread)
+            for name, values in self._measure().items()
+        }
         frozen = self._runs["stuck"].surprise
         self.symptoms["stuck"] = np.maximum(frozen - quantile(frozen, 0.9), 0.0)
         self.symptoms["silent"] = self._runs["silent"].surprise
 
-    def explain(self, row: int, label: int) -> Finding:
-        """Why `row` is odd beside the cluster `label`, or beside the whole fleet if that is -1."""
+    def explain(self, row: int) -> Finding:
+        """Why `row` is odd beside its peers, or beside the whole fleet if it has none."""
         stream = self._x[row]
-        peers = self._peers.get(label) or find_peers(self._x, max_rank=0)
+        peers = self._peers.get(self.labels[row]) or self._fleet
         stop: Kind = "silent" if self.symptoms["silent"][row] >= self.symptoms["stuck"][row] else "stuck"
-        if self.symptoms[stop][row] >= STOPPED or self._labels[row] < 0:
+        if self.symptoms[stop][row] >= STOPPED or self.labels[row] < 0:
             onset = min(int(self._runs[stop].onsets[row]), len(stream) - 1)
             return Finding(stop, onset, expectation(stream, peers, onset))
         strongest = max(SYMPTOMS, key=lambda name: self.symptoms[name][row])
-        return diagnose(stream, peers, otherwise=SYMPTOMS[strongest][1])
+        return diagnose(stream, peers, otherwise=SYMPTOMS[strongest].kind)
+
+    @cached_property
+    def _fleet(self) -> Peers:
+        return find_peers(self._x, max_rank=0)
+
+    def _measure(self) -> dict[str, Floats]:
+        raw = {name: np.zeros(len(self._x)) for name in SYMPTOMS}
+        for label, peers in self._peers.items():
+            rows = np.flatnonzero(self.labels == label)
+            for name, values in measure(self._x[rows], peers).items() if rows.size else ():
+                raw[name][rows] = values
+        return raw
 
 
-def table_symptoms(x: Floats, distances: Floats, labels: Ints) -> dict[str, Floats]:
-    """Without a time axis a row is odd within its cluster, or belongs to a cluster that is odd itself."""
+def table_symptoms(x: Floats, log_density: Floats, labels: Ints) -> dict[str, Floats]:
+    """Without a time axis a row is odd where the mixture is thin, or in a cluster that is far out itself."""
     standard = (x - x.mean(axis=0)) / (x.std(axis=0) + TINY)
-    raw = {"energy": distances / x.shape[1], "remoteness": (standard**2).mean(axis=1)}
-    return {name: against_fleet(np.log1p(values), labels, SYMPTOMS["energy"][0]) for name, values in raw.items()}
+    remoteness = np.log1p((standard**2).mean(axis=1))
+    return {
+        "rarity": RARITY_WEIGHT * against_fleet(-log_density / x.shape[1], labels, LEAST_TABLE_SPREAD),
+        "remoteness": against_fleet(remoteness, labels, LEAST_TABLE_SPREAD),
+    }
 
 
 def against_fleet(values: Floats, labels: Ints, least_spread: float) -> Floats:

@@ -148,13 +148,19 @@ class MPC:
         if self.ordered_:
             return self._analysis.symptoms
         cleaned, _ = self._fit.cleaner.apply(self._fit.x)
-        return table_symptoms(cleaned, self._fit.distances(cleaned), self.labels_)
+        log_density = self._fit.mixture.assign(cleaned).log_density if self.n_clusters_ else 0.0
+        return table_symptoms(cleaned, np.broadcast_to(log_density, len(cleaned)), self.labels_)
 
-    def explain(self, row: int, cluster: int | None = None) -> Finding:
-        """What is odd about a stream beside its cluster or the one given, since when, and what was due."""
+    @property
+    def peer_labels_(self) -> Ints:
+        """The cluster that each row is scored against: its own, or the one it has just left."""
+        return self._analysis.labels if self.ordered_ else self.labels_
+
+    def explain(self, row: int) -> Finding:
+        """What is odd about a stream, since when, and what it should have read."""
         if not self.ordered_:
             raise InputError("explain needs at least 8 columns in time order; see symptoms_ for a table")
-        return self._analysis.explain(row, int(self.labels_[row]) if cluster is None else cluster)
+        return self._analysis.explain(row)
 
     @cached_property
     def _analysis(self) -> StreamAnalysis:

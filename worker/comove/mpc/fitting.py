@@ -31,13 +31,6 @@ class Fit:
     def stacked(self, part: Literal["centre", "variances"]) -> Floats:
         return np.array([getattr(c, part) for c in self.mixture.components]).reshape(-1, self.x.shape[1])
 
-    def distances(self, cleaned: Floats) -> Floats:
-        """From each row to its own cluster."""
-        distances = np.zeros(len(cleaned))
-        for label, component in enumerate(self.mixture.components):
-            distances[self.labels == label] = component.distances(cleaned[self.labels == label])
-        return distances
-
 
 def fit_fleet(x: Floats, cleaner: Cleaner, plan: Plan, start: Ints | None, seed: int | None) -> Fit:
     sample = _sample(len(x), seed)

@@ -20,8 +20,8 @@ class Assignment:
 
     memberships: Floats
     trust: Floats
-    objective: float = np.inf
-    """The paper's J, which at these memberships is the negative log-likelihood."""
+    log_density: Floats | float = np.nan
+    """Of each row under the whole mixture."""
 
     @classmethod
     def from_labels(cls, labels: Ints, trust: Floats) -> Self:
@@ -32,6 +32,11 @@ class Assignment:
     @property
     def labels(self) -> Ints:
         return self.memberships.argmax(axis=0)
+
+    @property
+    def objective(self) -> float:
+        """The paper's J, which after an E-step is the negative log-likelihood."""
+        return -float(np.sum(self.log_density))
 
     def hardened(self) -> "Assignment":
         labels = self.labels
@@ -55,7 +60,7 @@ class Mixture:
         odds = np.exp(joint - best)
         total = odds.sum(axis=0)
         trust = student_trust(distances, x.shape[1]) if self.robust else np.ones_like(distances)
-        return Assignment(odds / total, trust, -float((best + np.log(total)).sum()))
+        return Assignment(odds / total, trust, best + np.log(total))
 
 
 def fit_mixture(x: Floats, assignment: Assignment, family: Family, min_size: float) -> Mixture:

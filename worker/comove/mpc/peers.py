@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comove.arrays import Floats
+from comove.arrays import Floats, Ints
 from comove.mpc.alignment import find_factors
 from comove.mpc.cleaning import interpolate, memories
 from comove.mpc.mixture import first_trust
@@ -13,6 +13,7 @@ from comove.mpc.numerics import TINY, centred, evenly, quantile, squared_norms, 
 CORE = 0.75  # the share of members, nearest the centre, that defines it: a fault shared by the rest shows
 CORE_ROWS = 500  # more would not make the centre noticeably surer
 MAX_FACTORS = 2  # more would start to absorb steps and drifts
+CLEARLY = 3.0  # log-likelihood ratio: odds of twenty to one
 DEGENERATE = 1e-12  # a direction that keeps less of its energy than this is a rounding error
 
 
@@ -60,6 +61,28 @@ def find_peers(members: Floats, max_rank: int) -> Peers:
     return Peers(level + shape, memory, _orthonormal([*plain, *factors]))
 
 
+def home_labels(x: Floats, labels: Ints, peers: dict[int, Peers]) -> Ints:
+    """Return to its former cluster each stream whose past clearly lies there.
+
+    A fault can make a stream look like another regime, among which it would pass for merely noisy.
+    """
+    if len(peers) < 2:
+        return labels
+    rows, clusters, ticks = np.flatnonzero(labels >= 0), np.array(list(peers)), x.shape[1] // 2
+    past = x[rows, :ticks]
+    whole = ~np.isnan(past).any(axis=1)
+    memory = float(np.median([cluster.memory for cluster in peers.values()]))
+    level = _orthonormal(list(whiten(np.ones((1, ticks)), memory)))
+    shapes = _without(whiten(centred(interpolate(past)), memory), level)
+    curves = _without(whiten(centred(np.array([p.curve[:ticks] for p in peers.values()])), memory), level)
+    unexplained = 1 + DEGENERATE - np.maximum(unit_length(shapes) @ unit_length(curves).T, 0.0) ** 2
+    own = unexplained[np.arange(len(rows)), np.searchsorted(clusters, labels[rows])]
+    moved = whole & (ticks / 2 * np.log(own / unexplained.min(axis=1)) > CLEARLY)
+    home = labels.copy()
+    home[rows[moved]] = clusters[unexplained[moved].argmin(axis=1)]
+    return home
+
+
 def whiten(rows: Floats, memory: float) -> Floats:
     """AR(1) innovations, the first tick scaled to match (Prais-Winsten)."""
     out = rows.copy()
@@ -77,10 +100,13 @@ def unwhiten(innovations: Floats, memory: float) -> Floats:
 
 
 def _factors(residuals: Floats, max_rank: int) -> Floats:
-    """Rows count equally, so a factor is something that many members do."""
+    """Directions in which the median member strays further than noise would take it: never a few faults."""
     count = len(residuals)
     scaled = unit_length(residuals) / np.sqrt(count)
-    return find_factors(scaled, count, max_rank, lambda left: np.full_like(left, left.mean() + TINY))[0]
+    factors, _ = find_factors(scaled, count, max_rank, lambda left: np.full_like(left, left.mean() + TINY))
+    columns = residuals.shape[1]
+    typical_use = np.median((scaled @ unit_length(factors).T) ** 2, axis=0) * count * columns
+    return factors[typical_use > 1 + columns / count]
 
 
 def _without(rows: Floats, basis: Floats) -> Floats:

@@ -6,7 +6,7 @@ Every measure is on a scale, mostly logarithmic, on which healthy fleets have a 
 import numpy as np
 
 from comove.arrays import Bools, Floats, Ints
-from comove.mpc.numerics import TINY, evenly, quantile
+from comove.mpc.numerics import TINY, evenly, quantile, squared_norms
 from comove.mpc.peers import Peers, unwhiten
 
 ONSETS = 64  # candidate starts of a change; a finer grid finds no more
@@ -29,10 +29,11 @@ def measure(members: Floats, peers: Peers) -> dict[str, Floats]:
     onsets = recent_onsets(members.shape[1])
     shapes = change_shapes(peers, onsets)
     clipped, clipped_from_past = (rows.clip(-CLIP, CLIP) * known for rows in (units, from_past))
-    moves = np.vstack([shapes["step"], shapes["drift"], np.arange(members.shape[1])])
+    moves = peers.templates(np.vstack([shapes["step"], shapes["drift"], np.arange(members.shape[1])]))
     leverage = _leverage(coordinates, noise)
     return {
-        "shift": _best_match(clipped_from_past, peers.templates(moves)),
+        "shift": _best_match(clipped_from_past, moves),
+        "break": _break(units * known, moves),
         "pattern": _best_match(clipped, peers.templates(shapes["shape"])),
         "unrest": _rise(np.abs(clipped_from_past), known, onsets),
         "noise": _rise(np.abs(clipped), known, onsets),
@@ -68,7 +69,14 @@ def _mean_known(values: Floats, known: Bools) -> Floats:
 
 def _best_match(units: Floats, templates: Floats) -> Floats:
     match: Floats = np.abs(units @ templates.T).max(axis=1)
-    return np.log1p(match)
+    return match
+
+
+def _break(units: Floats, templates: Floats) -> Floats:
+    """The best match against the noise that it leaves. Nothing is clipped, so a clean jump counts in full."""
+    match = _best_match(units, templates)
+    left = np.maximum(squared_norms(units) - match**2, 0.0) / units.shape[1]
+    return np.sqrt(match / np.sqrt(left + QUIET**2))
 
 
 def _rise(sizes: Floats, known: Bools, onsets: Ints) -> Floats:
@@ -98,7 +106,9 @@ def _energy(sizes: Floats) -> Floats:
 
 
 def _leverage(coordinates: Floats, noise: Floats) -> Floats:
-    """How far out each member is along each direction of the basis."""
+    """How far out each member is along each direction of the basis. A bigger stream may swing more."""
+    typical = quantile(noise, 0.5)
     deviations = np.abs(coordinates - quantile(coordinates, 0.5))
-    spread = MAD_TO_SIGMA * np.median(deviations, axis=0) + quantile(noise, 0.5)
+    spread = MAD_TO_SIGMA * np.median(deviations, axis=0) + typical
+    deviations[:, 1:] /= np.maximum(noise / typical, 1.0)[:, None]
     return np.log1p(deviations / spread)

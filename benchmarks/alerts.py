@@ -1,0 +1,138 @@
+"""False alerts on healthy fleets, and how obvious faults are caught, with default settings.
+
+OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/alerts.py SHARED
+"""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from comove.outliers.messages import Alert, Model
+from comove.outliers.monitor import Monitor
+from comove.outliers.rules import OutlierRules
+from mpc_data import REAL_FLEETS, generators, parse_arguments, real_fleet
+
+RULES = OutlierRules()
+FAULTS = ("stuck", "silent", "step", "drift", "noise")
+OBVIOUS = 10  # times the stream's own noise
+DRIFT_TICKS = 20  # in which a drift gains that much; it goes on at that rate
+FIRST_FIT = RULES.window // 2
+TICKS, ONSET, LENGTH = 330, 100, 100  # a fault starts within ten ticks of ONSET and is later repaired
+
+
+def watch(x):
+    """Each stream's alerts, whose times are tick numbers, and the number of stream-fits."""
+    monitor, names = Monitor("fleet", RULES), tuple(f"{i:05}" for i in range(len(x)))
+    alerts, stream_fits = defaultdict(list), 0
+    for tick, values in enumerate(x.T):
+        for message in monitor.update(tick, names, values):
+            if isinstance(message, Alert):
+                alerts[int(message.stream)].append(message)
+            elif isinstance(message, Model):
+                stream_fits += message.streams
+    return alerts, stream_fits
+
+
+def fired(alerts):
+    return [alert for episode in alerts for alert in episode if alert.status == "firing"]
+
+
+def report_rate(title, matrices, per):
+    runs = [watch(x) for x in matrices]
+    kinds = Counter(alert.kind for alerts, _ in runs for alert in fired(alerts.values()))
+    fits = sum(stream_fits for _, stream_fits in runs)
+    rate = per * kinds.total() / fits
+    print(f"{title:34} {rate:.2f} per {per:,} ({kinds.total()} in {fits:,}) {dict(kinds)}", flush=True)
+
+
+def healthy(shared, seed):
+    fleet = generators(shared).fleet
+    for streams, regimes, repeats in ((1000, 4, 4), (50, 4, 20), (5, 1, 60)):
+        for tail in (np.inf, 3):
+            made = (fleet(streams, 500, regimes, tail=tail, seed=seed + i)[0] for i in range(repeats))
+            report_rate(f"healthy, {streams} streams, tail={tail}", made, 10_000)
+
+
+def real(shared, seed):
+    for name in REAL_FLEETS:
+        report_rate(name, [real_fleet(shared, name)], 1000)
+
+
+def shifts(shared, seed):
+    for size in (3, 30, 3000):
+        made = [generators(shared).fleet(300, 200, seed=seed + i)[0] for i in range(10)]
+        for i, x in enumerate(made):
+            x[:, ONSET + i :] += size
+        report_rate(f"whole fleet shifts by {size}", made, 10_000)
+
+
+def noise_of(x, labels):
+    """Each stream's standard deviation about its multiple of its regime's curve."""
+    noise, x = np.empty(len(x)), x - x.mean(axis=1, keepdims=True)
+    for label in np.unique(labels):
+        rows = x[labels == label]
+        curve = rows.mean(axis=0)
+        noise[labels == label] = (rows - np.outer(rows @ curve / (curve @ curve), curve)).std(axis=1)
+    return noise
+
+
+def damage(stretch, kind, size, rng):
+    match kind:
+        case "stuck":
+            stretch[:] = stretch[0]
+        case "silent":
+            stretch[:] = np.nan
+        case "step":
+            stretch += size
+        case "drift":
+            stretch += size * np.arange(1, len(stretch) + 1) / DRIFT_TICKS
+        case "noise":
+            stretch += rng.normal(0, abs(size), len(stretch))
+
+
+def trial(x, labels, scenario, kind, rng):
+    """Damage a fleet as the scenario says, and yield how each victim's alerts went."""
+    sizes, order = OBVIOUS * noise_of(x, labels), rng.permutation(len(x))
+    one_percent = max(1, len(x) // 100)
+    victims = order[: 3 * one_percent if scenario == "3% share it" else one_percent]
+    if scenario == "1% stay broken":
+        for number, i in enumerate(order[-one_percent:]):
+            damage(x[i, ONSET // 2 :], FAULTS[number % len(FAULTS)], sizes[i], rng)
+    onset = ONSET + rng.integers(RULES.every)
+    if scenario == "from the start":
+        onset = 1 if kind == "silent" else 0  # a stream that never reports is not known to exist
+    sign = rng.choice([-1, 1])
+    for i in victims:
+        damage(x[i, onset : onset + LENGTH], kind, sign * sizes[i], rng)
+    alerts, _ = watch(x)
+    deadline = max(onset // RULES.every * RULES.every + RULES.every, FIRST_FIT) + 2 * RULES.every
+    for i in victims:
+        first = alerts[i][0] if alerts[i] else None
+        once = [alert.status for alert in alerts[i]] == ["firing", "resolved"]
+        yield (
+            first is not None and onset <= first.ts < deadline,
+            first is not None and first.kind == kind,
+            once and alerts[i][1].ts >= onset + LENGTH,
+        )
+
+
+def faults(shared, seed):
+    """Shares that fire within three fits / have the right kind / fire once and resolve once, after repair."""
+    scenarios = ("alone", "1% stay broken", "3% share it", "from the start")
+    cases = [(500, np.inf, scenario, 6) for scenario in scenarios] + [(500, 3, "alone", 6), (30, np.inf, "alone", 20)]
+    print(faults.__doc__)
+    for streams, tail, scenario, repeats in cases:
+        outcomes = defaultdict(list)
+        for number, kind in enumerate(FAULTS * repeats, start=seed):
+            x, labels = generators(shared).fleet(streams, TICKS, 4 if streams > 50 else 2, tail=tail, seed=number)
+            outcomes[kind] += trial(x, labels, scenario, kind, np.random.default_rng([number, 2]))
+        outcomes["all"] = [outcome for kind in FAULTS for outcome in outcomes[kind]]
+        shares = (f"{kind} " + "/".join(f"{s:.2f}" for s in np.mean(o, axis=0)) for kind, o in outcomes.items())
+        print(f"{streams} streams, tail={tail}, {scenario}, {len(outcomes['all'])} faults:", *shares, flush=True)
+
+
+if __name__ == "__main__":
+    PARTS = {part.__name__: part for part in (healthy, real, shifts, faults)}
+    arguments = parse_arguments(__doc__, PARTS)
+    for part in arguments.only:
+        PARTS[part](arguments.shared, arguments.seed)

@@ -1,0 +1,1 @@
+"""From ticks to outlier alerts, with no I/O and no clocks."""

@@ -1,0 +1,91 @@
+"""When an alert fires and when it resolves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from comove.mpc.diagnosis import Finding
+from comove.outliers.rules import OutlierRules
+from comove.outliers.state import Episode
+from comove.outliers.survey import Survey
+
+SUSPECT = 0.6  # of the threshold: a fault on its way up is confirmed one fit sooner
+CLEAR = 0.5  # of the threshold: the gap that keeps an alert from flapping
+PATIENCE = 6  # a change of state must last one part in this many of the window
+LEVEL_KINDS = ("step", "drift")
+
+
+class Episodes:
+    """Each stream is healthy, then a suspect, then firing until it has been calm for a while."""
+
+    def __init__(self, rules: OutlierRules, suspects: dict[str, int], firing: dict[str, Episode]) -> None:
+        self._rules, self.suspects, self.firing = rules, suspects, firing
+        # Fits far apart see a change only once before it is part of the stream's past.
+        self._patience = rules.window // PATIENCE if 4 * rules.every <= rules.window else 0
+
+    def open(self, survey: Survey, tick: int) -> Iterator[tuple[str, Episode, Finding]]:
+        """Start an episode for each suspect that this fit confirms."""
+        earlier, self.suspects = self.suspects, {}
+        for row in np.flatnonzero(survey.scores >= SUSPECT * self._rules.threshold).tolist():
+            name = survey.names[row]
+            if name in self.firing:
+                continue
+            suspected_at = earlier.get(name, tick)
+            if survey.scores[row] < self._rules.threshold or tick - suspected_at < self._patience:
+                self.suspects[name] = suspected_at
+                continue
+            finding = survey.explain(row)
+            self.firing[name] = _begin(survey, row, finding, tick)
+            yield name, self.firing[name], finding
+
+    def close(self, survey: Survey, tick: int) -> Iterator[tuple[str, Episode, bool]]:
+        """End the episodes that are over, saying of each whether it was given up on."""
+        for name, episode in sorted(self.firing.items()):
+            episode, lingers = _follow(episode, survey, name)
+            if survey.score(name) >= CLEAR * self._rules.threshold:
+                self.firing[name] = replace(episode, shown_at=tick, calm_at=None)
+            elif lingers and tick - episode.shown_at < self._rules.forget:
+                self.firing[name] = replace(episode, calm_at=None)
+            else:
+                calm_at = tick if episode.calm_at is None else episode.calm_at
+                self.firing[name] = replace(episode, calm_at=calm_at)
+                if lingers or episode.kind == "silent" or tick - calm_at >= self._patience:
+                    yield name, self.firing.pop(name), lingers
+
+    def unwell(self, tick: int) -> set[str]:
+        """Streams that must not shape the clusters, lest a shared fault become a regime of its own."""
+        recent = (name for name, episode in self.firing.items() if tick - episode.fired_at < self._rules.forget)
+        return {*self.suspects, *recent}
+
+
+def _begin(survey: Survey, row: int, finding: Finding, tick: int) -> Episode:
+    cluster, since = survey.cluster(row), int(survey.stamps[finding.onset])
+    episode = Episode(kind=finding.kind, since=since, cluster=cluster, fired_at=tick, shown_at=tick)
+    if finding.kind == "stuck":
+        return replace(episode, normal=_latest(survey, row))
+    if finding.kind in LEVEL_KINDS:
+        apart = (survey.x[row] - finding.expected)[finding.onset :]
+        normal = float(finding.expected.mean()) - survey.level(cluster)
+        return replace(episode, normal=normal, departure=abs(float(np.nan_to_num(apart).mean())))
+    return episode
+
+
+def _follow(episode: Episode, survey: Survey, name: str) -> tuple[Episode, bool]:
+    """Whether a fault lingers that the score cannot show, because the window holds nothing else."""
+    row = survey.rows.get(name)
+    if row is None:
+        return episode, True
+    if episode.kind == "stuck":
+        return episode, _latest(survey, row) == episode.normal
+    if episode.kind == "silent":
+        return episode, bool(np.isnan(survey.x[row, survey.stamps >= episode.since]).all())
+    if episode.kind in LEVEL_KINDS:
+        away = abs(float(survey.means[row]) - survey.level(episode.cluster) - episode.normal)
+        return replace(episode, departure=max(episode.departure, away)), away > episode.departure / 2
+    return episode, False
+
+
+def _latest(survey: Survey, row: int) -> float:
+    values = survey.x[row]
+    return float(values[~np.isnan(values)][-1])

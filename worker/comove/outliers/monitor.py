@@ -1,0 +1,92 @@
+"""One group's outlier monitor: ticks in, alerts and models out."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from comove.arrays import Floats
+from comove.errors import StateError
+from comove.outliers.episodes import Episodes
+from comove.outliers.messages import Alert, Model
+from comove.outliers.reports import Reporter
+from comove.outliers.roster import Roster
+from comove.outliers.rules import OutlierRules
+from comove.outliers.state import FLOAT, INT, VERSION, MonitorState
+from comove.outliers.survey import Survey
+from comove.outliers.window import Window
+
+
+class Monitor:
+    """What it returns depends only on the ticks it was given, however often it was saved and loaded."""
+
+    def __init__(self, group: str, rules: OutlierRules) -> None:
+        self._group, self._rules, self._tick = group, rules, 0
+        self._window = Window(rules.window, [], np.empty(0, dtype=np.int64), np.empty((0, 0)))
+        self._roster = Roster({}, next_id=0)
+        self._episodes = Episodes(rules, suspects={}, firing={})
+
+    @property
+    def firing(self) -> int:
+        return len(self._episodes.firing)
+
+    def update(self, ts: int, names: Sequence[str], values: Floats) -> list[Alert | Model]:
+        """Take one tick. If a fit falls due: resolved alerts, then firing ones, then the model."""
+        self._window.append(ts, names, np.asarray(values, dtype=np.float64))
+        self._tick += 1
+        if self._tick % self._rules.every or 2 * self._tick < self._rules.window:
+            return []
+        self._window.drop_vanished()
+        self._roster.keep(self._window.names)
+        survey = Survey(self._window, self._roster)
+        messages = self._judge(survey, Reporter(self._group, int(ts), self._rules.threshold, survey))
+        if self._tick % self._rules.window < self._rules.every:
+            survey.regroup(self._roster, without=self._episodes.unwell(self._tick))
+        return messages
+
+    def close(self, ts: int) -> list[Alert]:
+        """Forget every stream and resolve its alert, for a group that is being dropped."""
+        firing = sorted(self._episodes.firing.items())
+        vars(self).update(vars(Monitor(self._group, self._rules)))
+        reporter = Reporter(self._group, int(ts), self._rules.threshold, Survey(self._window, self._roster))
+        return [reporter.resolved(name, episode, given_up=True) for name, episode in firing]
+
+    def save(self) -> MonitorState:
+        stamps, values = self._window.history()
+        return MonitorState(
+            version=VERSION,
+            tick=self._tick,
+            names=list(self._window.names),
+            stamps=stamps.astype(INT, copy=False).tobytes(),
+            values=values.astype(FLOAT, copy=False).tobytes(),
+            clusters=self._roster.ids(self._window.names).astype(INT, copy=False).tobytes(),
+            next_cluster=self._roster.next_id,
+            suspects=dict(self._episodes.suspects),
+            episodes=dict(self._episodes.firing),
+        )
+
+    @classmethod
+    def load(cls, group: str, rules: OutlierRules, state: MonitorState) -> Self:
+        """Carry on from `state`. The rules may differ from those it was saved under."""
+        if state.version != VERSION:
+            raise StateError(f"the outlier state of {group!r} has version {state.version}, not {VERSION}")
+        try:
+            stamps = np.frombuffer(state.stamps, INT)
+            values = np.frombuffer(state.values, FLOAT).reshape(len(stamps), len(state.names))
+            clusters = dict(zip(state.names, np.frombuffer(state.clusters, INT).tolist(), strict=True))
+        except ValueError as error:
+            raise StateError(f"the outlier state of {group!r} is damaged: {error}") from error
+        monitor = cls(group, rules)
+        monitor._tick = state.tick
+        monitor._window = Window(rules.window, state.names, stamps, values)
+        monitor._roster = Roster(clusters, state.next_cluster)
+        monitor._episodes = Episodes(rules, dict(state.suspects), dict(state.episodes))
+        return monitor
+
+    def _judge(self, survey: Survey, reporter: Reporter) -> list[Alert | Model]:
+        messages: list[Alert | Model] = []
+        messages += [reporter.resolved(*ended) for ended in self._episodes.close(survey, self._tick)]
+        messages += [reporter.firing(*begun) for begun in self._episodes.open(survey, self._tick)]
+        if survey.model is not None:
+            messages.append(reporter.model(survey.model, self.firing))
+        return messages
