@@ -119,16 +119,25 @@ def trial(x, labels, scenario, kind, rng):
 def faults(shared, seed):
     """Shares that fire within three fits / have the right kind / fire once and resolve once, after repair."""
     scenarios = ("alone", "1% stay broken", "3% share it", "from the start")
-    cases = [(500, np.inf, scenario, 6) for scenario in scenarios] + [(500, 3, "alone", 6), (30, np.inf, "alone", 20)]
+    cases = [(500, np.inf, scenario, 6) for scenario in scenarios] + [
+        (500, 3, "alone", 6),
+        (30, np.inf, "alone", 20),
+    ]
     print(faults.__doc__)
     for streams, tail, scenario, repeats in cases:
         outcomes = defaultdict(list)
         for number, kind in enumerate(FAULTS * repeats, start=seed):
-            x, labels = generators(shared).fleet(streams, TICKS, 4 if streams > 50 else 2, tail=tail, seed=number)
+            x, labels = generators(shared).fleet(
+                streams, TICKS, 4 if streams > 50 else 2, tail=tail, seed=number
+            )
             outcomes[kind] += trial(x, labels, scenario, kind, np.random.default_rng([number, 2]))
         outcomes["all"] = [outcome for kind in FAULTS for outcome in outcomes[kind]]
-        shares = (f"{kind} " + "/".join(f"{s:.2f}" for s in np.mean(o, axis=0)) for kind, o in outcomes.items())
-        print(f"{streams} streams, tail={tail}, {scenario}, {len(outcomes['all'])} faults:", *shares, flush=True)
+        shares = (
+            f"{kind} " + "/".join(f"{s:.2f}" for s in np.mean(o, axis=0)) for kind, o in outcomes.items()
+        )
+        print(
+            f"{streams} streams, tail={tail}, {scenario}, {len(outcomes['all'])} faults:", *shares, flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Attribute and anomaly analysis: one outlier score for each row, and the reason for it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -7,15 +8,13 @@ import numpy as np
 
 from comove.arrays import Floats, Ints
 from comove.mpc.diagnosis import Finding, Kind, diagnose, expectation
-from comove.mpc.numerics import HUGE, TINY, quantile
+from comove.mpc.numerics import HUGE, quantile
 from comove.mpc.peers import Peers, find_peers, home_labels
 from comove.mpc.runs import freezes, silences
 from comove.mpc.symptoms import measure
 
 Z90 = 1.28  # the Gaussian's 90th percentile, which puts scores on the scale of standard deviations
 FEW_STREAMS = 3  # a fleet this small cannot show its own spread, so the least spread is doubled
-LEAST_TABLE_SPREAD = 0.1  # of a log scale: rows that differ by a tenth are alike
-RARITY_WEIGHT = 0.5  # outliers that form a cluster of their own are not rare, so rarity is trusted less
 STOPPED = 4.0  # a run this surprising is the explanation, whatever else it causes
 
 
@@ -32,8 +31,8 @@ SYMPTOMS = {
     "shift": Symptom(0.7, 1.0, "drift"),
     "break": Symptom(0.25, 1.0, "drift"),
     "pattern": Symptom(0.7, 0.8, "shape"),
-    "unrest": Symptom(0.5, 1.2, "noise"),
-    "noise": Symptom(0.5, 1.5, "noise"),
+    "unrest": Symptom(0.7, 1.2, "noise"),
+    "noise": Symptom(0.7, 1.5, "noise"),
     "spikes": Symptom(0.2, 1.3, "spike"),
     "energy": Symptom(0.25, 1.0, "noise"),
     "level": Symptom(0.4, 0.8, "level"),
@@ -44,11 +43,12 @@ SYMPTOMS = {
 class StreamAnalysis:
     """Each stream against its own past and its peers, and then against what is usual in the fleet."""
 
-    def __init__(self, x: Floats, labels: Ints, max_rank: int) -> None:
-        self._x = x.clip(-HUGE, HUGE)
+    def __init__(self, x: Floats, labels: Ints, max_rank: int, jumps: Floats | None = None) -> None:
+        self._jumps = 0.0 if jumps is None else jumps
+        self._x = x.clip(-HUGE, HUGE) - self._jumps
         self._runs = {"silent": silences(x), "stuck": freezes(x)}
         clusters = np.unique(labels[labels >= 0]).tolist()
-        self._peers = {label: find_peers(self._x[labels == label], max_rank) for label in clusters}
+        self._peers = {label: find_peers(self._x[labels == label], max_rank, jumps) for label in clusters}
         self.labels = home_labels(self._x, labels, self._peers)
         self.symptoms = {
             name: SYMPTOMS[name].weight * against_fleet(values, self.labels, SYMPTOMS[name].least_spread)
@@ -60,6 +60,10 @@ class StreamAnalysis:
 
     def explain(self, row: int) -> Finding:
         """Why `row` is odd beside its peers, or beside the whole fleet if it has none."""
+        finding = self._diagnose(row)
+        return replace(finding, expected=finding.expected + self._jumps)
+
+    def _diagnose(self, row: int) -> Finding:
         stream = self._x[row]
         peers = self._peers.get(self.labels[row]) or self._fleet
         stop: Kind = "silent" if self.symptoms["silent"][row] >= self.symptoms["stuck"][row] else "stuck"
@@ -80,16 +84,6 @@ class StreamAnalysis:
             for name, values in measure(self._x[rows], peers).items() if rows.size else ():
                 raw[name][rows] = values
         return raw
-
-
-def table_symptoms(x: Floats, log_density: Floats, labels: Ints) -> dict[str, Floats]:
-    """Without a time axis a row is odd where the mixture is thin, or in a cluster that is far out itself."""
-    standard = (x - x.mean(axis=0)) / (x.std(axis=0) + TINY)
-    remoteness = np.log1p((standard**2).mean(axis=1))
-    return {
-        "rarity": RARITY_WEIGHT * against_fleet(-log_density / x.shape[1], labels, LEAST_TABLE_SPREAD),
-        "remoteness": against_fleet(remoteness, labels, LEAST_TABLE_SPREAD),
-    }
 
 
 def against_fleet(values: Floats, labels: Ints, least_spread: float) -> Floats:

@@ -1,6 +1,6 @@
 """Data cleaning: fill gaps, blunt wild readings, and take the memory out of the noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,11 @@ MIN_TICKS = 8  # with fewer columns, order in time cannot be told or used
 SPIKY = 6.0  # mean square step over squared mean step: pi/2 for Gaussian noise, D/2 for one wild reading
 WILD = 5.0  # a reading this many times further out than its stream's 90th percentile is clipped
 CLIP = 3.0  # innovations are clipped at this many times their mean size: 2.4 sigma, if Gaussian
+AS_ONE = 5.0  # a jump of the fleet is this many times its usual step, and its streams' disagreement
 PROBES = 64  # streams that suffice to estimate one coefficient for the fleet
 MAX_MEMORY = 0.98  # below 1, so that a random walk keeps its level
+LAGS = (1, 2, 3, 4)  # far enough to expose a table of interleaved fields
+SMOOTH = 0.4  # agreement in sign between neighbouring columns that a table seldom has throughout
 UNEVEN = 0.15  # spread of neighbouring columns' correlations, beyond chance, that rules out a time axis
 
 
@@ -30,11 +33,16 @@ class Cleaner:
     """The AR(1) coefficient of the fleet's noise."""
     medians: Floats | float = 0.0
     """What fills a table's gaps, by column."""
+    jumps: Floats | None = None
+    """The running sum of the jumps that the whole fleet made as one, if it made any."""
 
     def apply(self, x: Floats) -> tuple[Floats, Bools]:
         """The cleaned rows, and which are fit to cluster: not half missing, nor constant in time."""
-        x, usable = self.repair(x)
+        x, usable = self.repair(self.steadied(x))
         return (_whiten(x, self.memory) if self.ordered else x), usable
+
+    def steadied(self, x: Floats) -> Floats:
+        return x if self.jumps is None else x - self.jumps
 
     def repair(self, x: Floats) -> tuple[Floats, Bools]:
         """Rows without gaps or wild readings, and which of them are usable. `x` is not written to."""
@@ -65,17 +73,20 @@ class Cleaner:
         for tick in range(1, rows.shape[1]):
             shape[:, tick] = self.memory * shape[:, tick - 1] + rows[:, tick]
         decay = self.memory ** np.arange(rows.shape[1])
-        return rows[:, :1] + shape - np.outer(shape.mean(axis=1), decay / decay.mean())
+        steady: Floats = rows[:, :1] + shape - np.outer(shape.mean(axis=1), decay / decay.mean())
+        return steady if self.jumps is None else steady + self.jumps
 
 
 def choose_cleaner(x: Floats, ordered: bool | None) -> Cleaner:
     """Learn from `x` whether its columns are ticks, unless told, and how much memory its noise has."""
     if ordered is not False and x.shape[1] >= MIN_TICKS:
-        probes, usable = Cleaner(ordered=True).repair(x[evenly(len(x), PROBES)])
+        sample = x[evenly(len(x), PROBES)]
+        cleaner = Cleaner(ordered=True, jumps=_fleet_jumps(sample))
+        probes, usable = cleaner.repair(cleaner.steadied(sample))
         if usable.sum() < 2:
-            return Cleaner(ordered=True)
+            return cleaner
         if ordered or _looks_ordered(probes[usable]):
-            return Cleaner(ordered=True, memory=_noise_memory(probes[usable]))
+            return replace(cleaner, memory=_noise_memory(probes[usable]))
     return Cleaner(ordered=False, medians=_column_medians(x[evenly(len(x), PROBES**2)]))
 
 
@@ -103,16 +114,27 @@ def _blunt(rows: Floats) -> Floats:
 def _column_medians(x: Floats) -> Floats:
     known = (~np.isnan(x)).sum(axis=0)
     middle = np.sort(x, axis=0)[known // 2, np.arange(x.shape[1])]
-    return np.nan_to_num(middle).clip(-HUGE, HUGE)
+    medians: Floats = np.nan_to_num(middle).clip(-HUGE, HUGE)
+    return medians
 
 
 def _looks_ordered(x: Floats) -> bool:
-    """Along a time axis each column resembles the next about equally, and the one after that no more."""
+    """Along a time axis, likeness fades with distance, or else is the same for every pair of neighbours."""
     signs = np.sign(x - quantile(x, 0.5))
-    agreement = np.vecdot(signs[:, 1:], signs[:, :-1], axis=0) / len(x)
-    further = np.vecdot(signs[:, 2:], signs[:, :-2], axis=0) / len(x)
-    chance = (1 - agreement.mean() ** 2) / len(x)
-    return bool(agreement.var() - chance < UNEVEN**2 and further.mean() - agreement.mean() < UNEVEN)
+    neighbours, *further = ((signs[:, lag:] * signs[:, :-lag]).mean(axis=0) for lag in LAGS)
+    near, far = neighbours.mean(), max(agreement.mean() for agreement in further)
+    chance = (1 - near**2) / len(x)
+    return bool(near > max(far, SMOOTH) or (neighbours.var() - chance < UNEVEN**2 and far - near < UNEVEN))
+
+
+def _fleet_jumps(x: Floats) -> Floats | None:
+    """A shift of the whole fleet is not scaled by each stream's gain, as a regime's own moves are."""
+    steps = np.diff(interpolate(x.clip(-HUGE, HUGE)), axis=1)
+    common = quantile(steps, 0.5)
+    disagreement = quantile(np.abs(steps - common), 0.5)
+    usual = quantile(np.abs(common) + disagreement, 0.5)
+    as_one = np.abs(common) > AS_ONE * np.maximum(disagreement, usual)
+    return np.append(0.0, common * as_one).cumsum() if as_one.any() and len(x) > 2 else None
 
 
 def _noise_memory(x: Floats) -> float:

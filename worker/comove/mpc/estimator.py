@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from comove.arrays import Floats, Ints
 from comove.errors import InputError
-from comove.mpc.analysis import StreamAnalysis, combine, table_symptoms
+from comove.mpc.analysis import StreamAnalysis, combine
 from comove.mpc.checks import as_labels, as_matrix, check_settings
 from comove.mpc.cleaning import choose_cleaner
 from comove.mpc.diagnosis import Finding
 from comove.mpc.fitting import Fit, fit_fleet
 from comove.mpc.search import Plan
+from comove.mpc.tables import table_symptoms
 
 
 @dataclass(eq=False)
@@ -70,7 +71,13 @@ class MPC:
             start = self.labels_
         cleaner = choose_cleaner(x, self.ordered)
         plan = Plan(
-            self.n_clusters, cleaner.ordered, self.max_rank, self.robust, self.min_share, self.max_iter, self.tol
+            self.n_clusters,
+            cleaner.ordered,
+            self.max_rank,
+            self.robust,
+            self.min_share,
+            self.max_iter,
+            self.tol,
         )
         labels = None if start is None else as_labels(start, len(x))
         self._latest = fit_fleet(x, cleaner, plan, labels, self.random_state)
@@ -164,7 +171,7 @@ class MPC:
 
     @cached_property
     def _analysis(self) -> StreamAnalysis:
-        return StreamAnalysis(self._fit.x, self.labels_, self.max_rank)
+        return StreamAnalysis(self._fit.x, self.labels_, self.max_rank, self._fit.cleaner.jumps)
 
     @property
     def _fit(self) -> Fit:

@@ -31,7 +31,8 @@ class Assignment:
 
     @property
     def labels(self) -> Ints:
-        return self.memberships.argmax(axis=0)
+        labels: Ints = self.memberships.argmax(axis=0)
+        return labels
 
     @property
     def objective(self) -> float:
@@ -87,4 +88,5 @@ def variance_floor(x: Floats, trust: Floats) -> Floats:
     x, weights = x[rows], trust[rows] / trust[rows].sum()
     variances = weights @ (x - weights @ x) ** 2
     constant = np.ptp(x, axis=0) == 0
-    return VARIANCE_FLOOR * np.where(constant, variances.mean(), variances) + TINY
+    floor: Floats = VARIANCE_FLOOR * np.where(constant, variances.mean(), variances) + TINY
+    return floor

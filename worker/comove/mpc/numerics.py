@@ -22,7 +22,7 @@ def kernel(function: Function) -> Function:
 def quantile(values: Floats, share: float, axis: int = 0) -> Floats:
     """The order statistic at or below `share`, so that one wild value in three never counts."""
     rank = int(share * (values.shape[axis] - 1))
-    return np.partition(values, rank, axis=axis).take(rank, axis=axis)
+    return cast(Floats, np.partition(values, rank, axis=axis).take(rank, axis=axis))
 
 
 def evenly(count: int, most: int) -> Ints:
@@ -40,4 +40,4 @@ def unit_length(rows: Floats) -> Floats:
 
 
 def centred(rows: Floats) -> Floats:
-    return rows - rows.mean(axis=1, keepdims=True)
+    return cast(Floats, rows - rows.mean(axis=1, keepdims=True))

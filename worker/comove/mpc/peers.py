@@ -45,7 +45,8 @@ class Peers:
         return unit_length(rest * (squared_norms(rest) > DEGENERATE * squared_norms(whitened))[:, None])
 
 
-def find_peers(members: Floats, max_rank: int) -> Peers:
+def find_peers(members: Floats, max_rank: int, jumps: Floats | None = None) -> Peers:
+    """`jumps` have been taken out of the members, which may not all have made them to the same degree."""
     members = members[evenly(len(members), CORE_ROWS)]
     filled = interpolate(members)
     shapes = centred(filled)
@@ -55,7 +56,8 @@ def find_peers(members: Floats, max_rank: int) -> Peers:
     shape = (weights * shapes).sum(axis=0) / weights.sum(axis=0)
     core = (shapes - shape)[trust > 0]
     memory = float(quantile(memories(_without(core, _orthonormal([shape]))), 0.5))
-    plain = _orthonormal(list(whiten(np.array([np.ones_like(shape), shape]), memory)))
+    known = [np.ones_like(shape), shape] + ([] if jumps is None else [jumps])
+    plain = _orthonormal(list(whiten(np.array(known), memory)))
     factors = _factors(_without(whiten(core, memory), plain), min(max_rank, MAX_FACTORS))
     level = float(np.median(filled.mean(axis=1)))
     return Peers(level + shape, memory, _orthonormal([*plain, *factors]))
@@ -106,7 +108,8 @@ def _factors(residuals: Floats, max_rank: int) -> Floats:
     factors, _ = find_factors(scaled, count, max_rank, lambda left: np.full_like(left, left.mean() + TINY))
     columns = residuals.shape[1]
     typical_use = np.median((scaled @ unit_length(factors).T) ** 2, axis=0) * count * columns
-    return factors[typical_use > 1 + columns / count]
+    shared: Floats = factors[typical_use > 1 + columns / count]
+    return shared
 
 
 def _without(rows: Floats, basis: Floats) -> Floats:

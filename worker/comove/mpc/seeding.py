@@ -18,7 +18,8 @@ def seed_labels(x: Floats, count: int, ordered: bool, rng: np.random.Generator) 
         members = _squared_distances(centres, points).argmin(axis=0) == np.arange(len(centres))[:, None]
         members = members[members.any(axis=1)]
         centres = members @ points / members.sum(axis=1, keepdims=True)
-    return _squared_distances(centres, points).argmin(axis=0)
+    labels: Ints = _squared_distances(centres, points).argmin(axis=0)
+    return labels
 
 
 def _comparable(x: Floats, ordered: bool) -> Floats:
@@ -33,7 +34,8 @@ def _comparable(x: Floats, ordered: bool) -> Floats:
 def _level_gaps(x: Floats) -> Floats:
     """Levels scaled to weigh about a third as much as shapes, which have unit length."""
     levels = x[:, 0] - quantile(x[:, 0], 0.5)
-    return (levels / (quantile(np.abs(levels), TRIM) + TINY)).clip(-1.0, 1.0) / 3
+    scaled: Floats = (levels / (quantile(np.abs(levels), TRIM) + TINY)).clip(-1.0, 1.0) / 3
+    return scaled
 
 
 def _spread_seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:

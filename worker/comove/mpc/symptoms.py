@@ -76,7 +76,8 @@ def _break(units: Floats, templates: Floats) -> Floats:
     """The best match against the noise that it leaves. Nothing is clipped, so a clean jump counts in full."""
     match = _best_match(units, templates)
     left = np.maximum(squared_norms(units) - match**2, 0.0) / units.shape[1]
-    return np.sqrt(match / np.sqrt(left + QUIET**2))
+    root: Floats = np.sqrt(match / np.sqrt(left + QUIET**2))
+    return root
 
 
 def _rise(sizes: Floats, known: Bools, onsets: Ints) -> Floats:
@@ -89,7 +90,8 @@ def _rise(sizes: Floats, known: Bools, onsets: Ints) -> Floats:
     after = (total - early + overall) / (ticks - early_ticks + 1)
     ratio = early_ticks * np.log(overall / before) + (ticks - early_ticks) * np.log(overall / after)
     best: Floats = (ratio * (after > before)).max(axis=1)
-    return np.sqrt(2 * np.maximum(best, 0.0))
+    rise: Floats = np.sqrt(2 * np.maximum(best, 0.0))
+    return rise
 
 
 def _spikes(residuals: Floats) -> Floats:
@@ -111,4 +113,5 @@ def _leverage(coordinates: Floats, noise: Floats) -> Floats:
     deviations = np.abs(coordinates - quantile(coordinates, 0.5))
     spread = MAD_TO_SIGMA * np.median(deviations, axis=0) + typical
     deviations[:, 1:] /= np.maximum(noise / typical, 1.0)[:, None]
-    return np.log1p(deviations / spread)
+    leverage: Floats = np.log1p(deviations / spread)
+    return leverage

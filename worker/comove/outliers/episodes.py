@@ -24,26 +24,26 @@ class Episodes:
         # Fits far apart see a change only once before it is part of the stream's past.
         self._patience = rules.window // PATIENCE if 4 * rules.every <= rules.window else 0
 
-    def open(self, survey: Survey, tick: int) -> Iterator[tuple[str, Episode, Finding]]:
+    def open(self, survey: Survey, tick: int, threshold: float) -> Iterator[tuple[str, Episode, Finding]]:
         """Start an episode for each suspect that this fit confirms."""
         earlier, self.suspects = self.suspects, {}
-        for row in np.flatnonzero(survey.scores >= SUSPECT * self._rules.threshold).tolist():
+        for row in np.flatnonzero(survey.scores >= SUSPECT * threshold).tolist():
             name = survey.names[row]
             if name in self.firing:
                 continue
             suspected_at = earlier.get(name, tick)
-            if survey.scores[row] < self._rules.threshold or tick - suspected_at < self._patience:
+            if survey.scores[row] < threshold or tick - suspected_at < self._patience:
                 self.suspects[name] = suspected_at
                 continue
             finding = survey.explain(row)
             self.firing[name] = _begin(survey, row, finding, tick)
             yield name, self.firing[name], finding
 
-    def close(self, survey: Survey, tick: int) -> Iterator[tuple[str, Episode, bool]]:
+    def close(self, survey: Survey, tick: int, threshold: float) -> Iterator[tuple[str, Episode, bool]]:
         """End the episodes that are over, saying of each whether it was given up on."""
         for name, episode in sorted(self.firing.items()):
             episode, lingers = _follow(episode, survey, name)
-            if survey.score(name) >= CLEAR * self._rules.threshold:
+            if survey.score(name) >= CLEAR * threshold:
                 self.firing[name] = replace(episode, shown_at=tick, calm_at=None)
             elif lingers and tick - episode.shown_at < self._rules.forget:
                 self.firing[name] = replace(episode, calm_at=None)
@@ -55,7 +55,9 @@ class Episodes:
 
     def unwell(self, tick: int) -> set[str]:
         """Streams that must not shape the clusters, lest a shared fault become a regime of its own."""
-        recent = (name for name, episode in self.firing.items() if tick - episode.fired_at < self._rules.forget)
+        recent = (
+            name for name, episode in self.firing.items() if tick - episode.fired_at < self._rules.forget
+        )
         return {*self.suspects, *recent}
 
 

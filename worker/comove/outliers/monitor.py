@@ -14,6 +14,7 @@ from comove.outliers.roster import Roster
 from comove.outliers.rules import OutlierRules
 from comove.outliers.state import FLOAT, INT, VERSION, MonitorState
 from comove.outliers.survey import Survey
+from comove.outliers.threshold import Threshold
 from comove.outliers.window import Window
 
 
@@ -24,6 +25,7 @@ class Monitor:
         self._group, self._rules, self._tick = group, rules, 0
         self._window = Window(rules.window, [], np.empty(0, dtype=np.int64), np.empty((0, 0)))
         self._roster = Roster({}, next_id=0)
+        self._threshold = Threshold(rules)
         self._episodes = Episodes(rules, suspects={}, firing={})
 
     @property
@@ -39,7 +41,8 @@ class Monitor:
         self._window.drop_vanished()
         self._roster.keep(self._window.names)
         survey = Survey(self._window, self._roster)
-        messages = self._judge(survey, Reporter(self._group, int(ts), self._rules.threshold, survey))
+        messages = self._judge(survey, int(ts))
+        self._threshold.learn(survey.scores_without(self._episodes.firing))
         if self._tick % self._rules.window < self._rules.every:
             survey.regroup(self._roster, without=self._episodes.unwell(self._tick))
         return messages
@@ -61,6 +64,7 @@ class Monitor:
             values=values.astype(FLOAT, copy=False).tobytes(),
             clusters=self._roster.ids(self._window.names).astype(INT, copy=False).tobytes(),
             next_cluster=self._roster.next_id,
+            tail=self._threshold.tail,
             suspects=dict(self._episodes.suspects),
             episodes=dict(self._episodes.firing),
         )
@@ -80,13 +84,16 @@ class Monitor:
         monitor._tick = state.tick
         monitor._window = Window(rules.window, state.names, stamps, values)
         monitor._roster = Roster(clusters, state.next_cluster)
+        monitor._threshold = Threshold(rules, state.tail)
         monitor._episodes = Episodes(rules, dict(state.suspects), dict(state.episodes))
         return monitor
 
-    def _judge(self, survey: Survey, reporter: Reporter) -> list[Alert | Model]:
+    def _judge(self, survey: Survey, ts: int) -> list[Alert | Model]:
+        tick, threshold = self._tick, self._threshold.value
+        reporter = Reporter(self._group, ts, threshold, survey)
         messages: list[Alert | Model] = []
-        messages += [reporter.resolved(*ended) for ended in self._episodes.close(survey, self._tick)]
-        messages += [reporter.firing(*begun) for begun in self._episodes.open(survey, self._tick)]
+        messages += [reporter.resolved(*ended) for ended in self._episodes.close(survey, tick, threshold)]
+        messages += [reporter.firing(*begun) for begun in self._episodes.open(survey, tick, threshold)]
         if survey.model is not None:
             messages.append(reporter.model(survey.model, self.firing))
         return messages

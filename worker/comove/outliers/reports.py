@@ -86,7 +86,12 @@ class Reporter:
         return groups
 
     def _alert(
-        self, status: Literal["firing", "resolved"], name: str, episode: Episode, evidence: list[Evidence], story: str
+        self,
+        status: Literal["firing", "resolved"],
+        name: str,
+        episode: Episode,
+        evidence: list[Evidence],
+        story: str,
     ) -> Alert:
         return Alert(
             status=status,
@@ -114,7 +119,10 @@ class Reporter:
             ticks = ticks[np.lexsort((apart[ticks], ticks >= worst_from))]
         shown = np.sort(ticks[-EVIDENCE:])
         scale = float(apart[shown].max())
-        return [Evidence(int(self._survey.stamps[t]), float(values[t]), _rounded(expected[t], scale)) for t in shown]
+        return [
+            Evidence(int(self._survey.stamps[t]), float(values[t]), _rounded(expected[t], scale))
+            for t in shown
+        ]
 
 
 def _rounded(value: float, scale: float, digits: int = DIGITS) -> float:

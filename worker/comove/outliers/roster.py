@@ -25,7 +25,9 @@ class Roster:
         former = self.ids(names)
         both = (labels >= 0) & (former >= 0)
         ids: dict[int, int] = {}
-        for (label, old), _ in Counter(zip(labels[both].tolist(), former[both].tolist(), strict=True)).most_common():
+        for (label, old), _ in Counter(
+            zip(labels[both].tolist(), former[both].tolist(), strict=True)
+        ).most_common():
             if label not in ids and old not in ids.values():
                 ids[label] = old
         for label in sorted(set(labels.tolist()) - {-1, *ids}):

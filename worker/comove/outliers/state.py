@@ -35,6 +35,8 @@ class MonitorState(Struct, frozen=True, kw_only=True):
     clusters: bytes
     """INT, for each name: its last cluster's id, or -1."""
     next_cluster: int
+    tail: float
+    """How long a tail the group's scores have had."""
     suspects: dict[str, int]
     """Streams awaiting confirmation, and the tick count at which each was first suspected."""
     episodes: dict[str, Episode]

@@ -38,6 +38,9 @@ class Survey:
     def score(self, name: str) -> float:
         return float(self.scores[self.rows[name]]) if name in self.rows else 0.0
 
+    def scores_without(self, names: Container[str]) -> Floats:
+        return self.scores[self._rows_without(names)]
+
     def explain(self, row: int) -> Finding:
         assert self.model is not None, "only a fit gives a score to explain"
         return self.model.explain(row)
@@ -64,11 +67,14 @@ class Survey:
 
     def regroup(self, roster: Roster, without: Container[str]) -> None:
         """Fit cold for the next fit to start from, as warm fits can only lose clusters."""
-        rows = [row for row, name in enumerate(self.names) if name not in without]
+        rows = self._rows_without(without)
         if self.model is not None and len(rows) >= MIN_MEMBERS:
             labels = np.full(len(self.names), -1)
             labels[rows] = _estimator().fit_predict(self.x[rows])
             roster.adopt(self.names, labels)
+
+    def _rows_without(self, names: Container[str]) -> list[int]:
+        return [row for row, name in enumerate(self.names) if name not in names]
 
 
 def _estimator() -> MPC:
