@@ -101,7 +101,8 @@ def labelled(shared, seed):
     rows = []
     for path in sorted((shared / "data" / "labelled").glob("outliers-*.npz")):
         data = np.load(path)
-        x = data["X"].astype(float)[order := np.random.default_rng(seed).permutation(len(data["y"]))]
+        order = np.random.default_rng(seed).permutation(len(data["y"]))
+        x = np.ascontiguousarray(data["X"][order], dtype=float)
         results = {name: [average_precision_score(data["y"][order], s)] for name, s in all_scores(x).items()}
         rows.append(report(f"AP, {path.stem}", results))
     best = report_mean("AP, labelled sets", rows)
@@ -120,31 +121,40 @@ def cpu_seconds(work, repeats):
 
 
 def time_fits(x, repeats):
-    """Seconds for a cold fit, and for a warm one after the window has slid."""
+    """Seconds for a cold fit, and for a warm one after the window has slid.
+
+    GaussianMixture is timed on whichever input it is fastest with, and its preparation is not counted.
+    """
     first, second = x[:, :-SLIDE].copy(), x[:, SLIDE:].copy()
     ours = MPC(warm_start=True).fit(first)
-    theirs = diagonal_mixture(ours.n_clusters_, warm_start=True).fit(first)
+    inputs = list(zip(views(first).values(), views(second).values(), strict=True))
 
-    def warm(model, then):
-        models = [copy.copy(model) for _ in range(5 * repeats)]
-        return cpu_seconds(lambda repeat: then(models[repeat].fit(second)), len(models))
+    def cold(work, matrix):
+        return cpu_seconds(lambda _: work(matrix), repeats)
+
+    def warm(model, matrix, result):
+        models = [copy.deepcopy(model) for _ in range(3 * repeats)]
+        return cpu_seconds(lambda repeat: getattr(models[repeat].fit(matrix), result), len(models))
+
+    def theirs(matrix):
+        return diagonal_mixture(ours.n_clusters_, warm_start=True).fit(matrix)
 
     return {
         "cold": (
-            cpu_seconds(lambda _: bic_sweep(first), repeats),
-            cpu_seconds(lambda _: MPC().fit(first), 3 * repeats),
-            cpu_seconds(lambda _: MPC().fit(first).outlier_scores_, repeats),
+            min(cold(bic_sweep, before) for before, _ in inputs),
+            cold(lambda matrix: MPC().fit(matrix), first),
+            cold(lambda matrix: MPC().fit(matrix).outlier_scores_, first),
         ),
         "warm": (
-            warm(theirs, lambda model: None),
-            warm(ours, lambda model: model.labels_),
-            warm(ours, lambda model: model.outlier_scores_),
+            min(warm(theirs(before), after, "means_") for before, after in inputs),
+            warm(ours, second, "labels_"),
+            warm(ours, second, "outlier_scores_"),
         ),
     }
 
 
 def speed(shared, seed):
-    for streams, ticks, fleets, repeats in ((1000, 128, 5, 3), (30000, 256, 2, 1)):
+    for streams, ticks, fleets, repeats in ((1000, 128, 5, 3), (30000, 256, 1, 1)):
         made = (generators(shared).fleet(streams, ticks + SLIDE, seed=seed + i)[0] for i in range(fleets))
         runs = [time_fits(x, repeats) for x in made]
         for start in ("cold", "warm"):

@@ -17,6 +17,7 @@ def views(x):
     """Raw, z-normalised and differenced input, with gaps filled."""
     x = pd.DataFrame(x).interpolate(axis=1, limit_direction="both").fillna(0.0).to_numpy()
     z = (x - x.mean(axis=1, keepdims=True)) / (x.std(axis=1, keepdims=True) + 1e-12)
+    x, z = np.ascontiguousarray(x), np.ascontiguousarray(z)
     return {"raw": x, "z-normalised": z, "differenced": np.diff(x, axis=1)}
 
 

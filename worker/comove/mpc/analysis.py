@@ -14,7 +14,7 @@ from comove.mpc.runs import freezes, silences
 from comove.mpc.symptoms import measure
 
 Z90 = 1.28  # the Gaussian's 90th percentile, which puts scores on the scale of standard deviations
-FEW_STREAMS = 3  # a fleet this small cannot show its own spread, so the least spread is doubled
+FEW_STREAMS = 1  # the least spread grows by this over the number of streams, as few cannot show their own
 STOPPED = 4.0  # a run this surprising is the explanation, whatever else it causes
 
 

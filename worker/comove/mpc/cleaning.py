@@ -16,7 +16,7 @@ AS_ONE = 5.0  # a jump of the fleet is this many times its usual step, and its s
 PROBES = 64  # streams that suffice to estimate one coefficient for the fleet
 MAX_MEMORY = 0.98  # below 1, so that a random walk keeps its level
 LAGS = (1, 2, 3, 4)  # far enough to expose a table of interleaved fields
-SMOOTH = 0.4  # agreement in sign between neighbouring columns that a table seldom has throughout
+SMOOTH = 0.4  # a likeness between neighbouring columns that a table seldom has throughout
 UNEVEN = 0.15  # spread of neighbouring columns' correlations, beyond chance, that rules out a time axis
 
 
@@ -120,6 +120,9 @@ def _column_medians(x: Floats) -> Floats:
 
 def _looks_ordered(x: Floats) -> bool:
     """Along a time axis, likeness fades with distance, or else is the same for every pair of neighbours."""
+    variogram = [np.abs(x[:, lag:] - x[:, :-lag]).mean() for lag in LAGS]
+    if quantile(memories(x), 0.5) > SMOOTH and variogram == sorted(variogram):
+        return True
     signs = np.sign(x - quantile(x, 0.5))
     neighbours, *further = ((signs[:, lag:] * signs[:, :-lag]).mean(axis=0) for lag in LAGS)
     near, far = neighbours.mean(), max(agreement.mean() for agreement in further)

@@ -7,7 +7,6 @@ import numpy as np
 from comove.arrays import Floats, Ints
 from comove.mpc.alignment import find_factors
 from comove.mpc.cleaning import interpolate, memories
-from comove.mpc.mixture import first_trust
 from comove.mpc.numerics import TINY, centred, evenly, quantile, squared_norms, unit_length
 
 CORE = 0.75  # the share of members, nearest the centre, that defines it: a fault shared by the rest shows
@@ -50,8 +49,7 @@ def find_peers(members: Floats, max_rank: int, jumps: Floats | None = None) -> P
     members = members[evenly(len(members), CORE_ROWS)]
     filled = interpolate(members)
     shapes = centred(filled)
-    trust = first_trust(shapes)
-    trust[trust < quantile(trust, 1 - CORE)] = 0.0
+    trust = _core_trust(shapes)
     weights = trust[:, None] * np.where(np.isnan(members), TINY, 1.0) + TINY**2
     shape = (weights * shapes).sum(axis=0) / weights.sum(axis=0)
     core = (shapes - shape)[trust > 0]
@@ -99,6 +97,14 @@ def unwhiten(innovations: Floats, memory: float) -> Floats:
     for tick in range(1, out.shape[1]):
         out[:, tick] += memory * out[:, tick - 1]
     return out
+
+
+def _core_trust(shapes: Floats) -> Floats:
+    """Weights that favour members shaped like the median, at any gain, and are 0 outside the core."""
+    misfit = squared_norms(_without(shapes, _orthonormal([np.median(shapes, axis=0)]))) + TINY
+    typical = quantile(misfit, 0.5)
+    trust: Floats = typical / np.maximum(misfit, typical) * (misfit <= quantile(misfit, CORE))
+    return trust
 
 
 def _factors(residuals: Floats, max_rank: int) -> Floats:
