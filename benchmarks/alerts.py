@@ -5,20 +5,22 @@ OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/alerts.py SHARED
 
 from collections import Counter, defaultdict
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from comove.outliers.messages import Alert, Model
 from comove.outliers.monitor import Monitor
 from comove.outliers.rules import OutlierRules
-from mpc_data import REAL_FLEETS, generators, parse_arguments, real_fleet, real_window
+from mpc_data import REAL_FLEETS, generators, load_module, parse_arguments, real_fleet, real_window
+
+damage = load_module(Path(__file__).parents[1] / "tests" / "mpc" / "regimes.py").damage
 
 RULES = OutlierRules()
 FAULTS = ("stuck", "silent", "step", "drift", "noise")
 SCENARIOS = ("alone", "1% stay broken", "3% share it", "from the start", "from the start, one level")
 LEGEND = "Shares that fire within three fits / with the right kind / once, and resolve once after repair:"
 OBVIOUS = 10  # times the stream's own noise
-DRIFT_TICKS = 20  # in which a drift gains that much; it goes on at that rate
 FIRST_FIT = RULES.window // 2
 TICKS, ONSET, LENGTH = 330, 100, 100  # a fault starts within ten ticks of ONSET and is later repaired
 
@@ -79,20 +81,6 @@ def noise_of(x, labels):
     return noise
 
 
-def damage(stretch, kind, size, rng):
-    match kind:
-        case "stuck":
-            stretch[:] = stretch[0]
-        case "silent":
-            stretch[:] = np.nan
-        case "step":
-            stretch += size
-        case "drift":
-            stretch += size * np.arange(1, len(stretch) + 1) / DRIFT_TICKS
-        case "noise":
-            stretch += rng.normal(0, abs(size), len(stretch))
-
-
 def trial(x, noise, scenario, kind, rng):
     """Damage a fleet as the scenario says, and yield how each victim's alerts went."""
     sizes, order = OBVIOUS * noise, rng.permutation(np.flatnonzero(noise > 0))
@@ -110,13 +98,14 @@ def trial(x, noise, scenario, kind, rng):
     for i in victims:
         damage(x[i, onset : onset + LENGTH], kind, sign * sizes[i], rng)
     alerts, _ = watch(x)
+    right_kind = "level" if (kind, onset) == ("step", 0) else kind
     deadline = max(onset // RULES.every * RULES.every + RULES.every, FIRST_FIT) + 2 * RULES.every
     for i in victims:
         own = [alert for alert in alerts[i] if alert.ts >= onset]
         in_time = bool(own) and own[0].status == "firing" and own[0].ts < deadline
         during = bool(own) and own[0].status == "firing" and own[0].ts < onset + LENGTH
         once = during and len(own) == 2 and own[1].ts >= onset + LENGTH
-        yield in_time, during and own[0].kind == kind, once
+        yield in_time, during and own[0].kind == right_kind, once
 
 
 def report_faults(title, make, scenario, seeds):

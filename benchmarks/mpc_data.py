@@ -25,12 +25,15 @@ def parse_arguments(description, parts):
 
 
 @cache
-def generators(shared):
-    """The shared folder's fleets.py, as a module."""
-    spec = importlib.util.spec_from_file_location("fleets", shared / "tools" / "fleets.py")
+def load_module(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def generators(shared):
+    return load_module(shared / "tools" / "fleets.py")
 
 
 @cache

@@ -3,6 +3,7 @@
 import numpy as np
 
 NOISE = 0.2
+DRIFT_TICKS = 20  # in which a drift gains its size; it goes on at that rate
 
 
 def fleet(streams=90, ticks=60, regimes=3, seed=0, tail=None):
@@ -18,9 +19,8 @@ def fleet(streams=90, ticks=60, regimes=3, seed=0, tail=None):
     return offsets + gains * curves[labels] + NOISE * noise, labels
 
 
-def damage(stretch, kind):
-    """Give a slice of one stream a fault of about ten times NOISE."""
-    size = 10 * NOISE
+def damage(stretch, kind, size=10 * NOISE, seed=1):
+    """Give a slice of one stream a fault. The alert benchmark uses these too."""
     match kind:
         case "stuck":
             stretch[:] = stretch[0]
@@ -29,8 +29,8 @@ def damage(stretch, kind):
         case "step":
             stretch += size
         case "drift":
-            stretch += size * np.arange(1, len(stretch) + 1) / 15
+            stretch += size * np.arange(1, len(stretch) + 1) / DRIFT_TICKS
         case "noise":
-            stretch += np.random.default_rng(1).normal(0, size, len(stretch))
+            stretch += np.random.default_rng(seed).normal(0, abs(size), len(stretch))
         case "spike":
             stretch[::7] += 2 * size

@@ -13,8 +13,8 @@ from comove.mpc.peers import Peers, find_peers, home_labels
 from comove.mpc.runs import freezes, silences
 from comove.mpc.symptoms import measure
 
-Z90 = 1.28  # the Gaussian's 90th percentile, which puts scores on the scale of standard deviations
-FEW_STREAMS = 1  # the least spread grows by this over the number of streams, as few cannot show their own
+Z90 = 1.28  # the Gaussian's 90th percentile, which puts symptoms on the scale of standard deviations
+FEW_STREAMS = 2.5  # a fleet this small cannot show its own spread, and its least spread is doubled
 STOPPED = 4.0  # a run this surprising is the explanation, whatever else it causes
 
 
@@ -92,7 +92,7 @@ def against_fleet(values: Floats, labels: Ints, least_spread: float) -> Floats:
     if not judged.size:
         return np.zeros_like(values)
     middle = quantile(judged, 0.5)
-    spread = max(float(quantile(judged, 0.9) - middle), least_spread * (1 + FEW_STREAMS / len(judged)))
+    spread = max(float(quantile(judged, 0.9) - middle), least_spread * (1 + (FEW_STREAMS / len(judged)) ** 2))
     return np.where(labels >= 0, Z90 * (values - middle) / spread, 0.0)
 
 

@@ -99,7 +99,7 @@ def interpolate(x: Floats) -> Floats:
     return filled
 
 
-def memories(rows: Floats) -> Floats:
+def _memories(rows: Floats) -> Floats:
     """Each row's AR(1) coefficient, from its variogram, which a short window does not bias."""
     one, two = rows[:, 1:-1] - rows[:, :-2], rows[:, 2:] - rows[:, :-2]
     return (squared_norms(two) / (squared_norms(one) + TINY) - 1).clip(0.0, MAX_MEMORY)
@@ -121,7 +121,7 @@ def _column_medians(x: Floats) -> Floats:
 def _looks_ordered(x: Floats) -> bool:
     """Along a time axis, likeness fades with distance, or else is the same for every pair of neighbours."""
     variogram = [np.abs(x[:, lag:] - x[:, :-lag]).mean() for lag in LAGS]
-    if quantile(memories(x), 0.5) > SMOOTH and variogram == sorted(variogram):
+    if quantile(_memories(x), 0.5) > SMOOTH and variogram == sorted(variogram):
         return True
     signs = np.sign(x - quantile(x, 0.5))
     neighbours, *further = ((signs[:, lag:] * signs[:, :-lag]).mean(axis=0) for lag in LAGS)
@@ -146,7 +146,7 @@ def _noise_memory(x: Floats) -> float:
     likeness = shapes @ shapes.T
     np.fill_diagonal(likeness, -np.inf)
     noise = shapes - likeness.max(axis=1)[:, None] * shapes[likeness.argmax(axis=1)]
-    return float(quantile(memories(noise), 0.5))
+    return float(quantile(_memories(noise), 0.5))
 
 
 @kernel

@@ -1,18 +1,21 @@
 """What a cluster's healthy members do, and what is left of each stream once that is taken out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from comove.arrays import Floats, Ints
 from comove.mpc.alignment import find_factors
-from comove.mpc.cleaning import interpolate, memories
+from comove.mpc.cleaning import MAX_MEMORY, interpolate
 from comove.mpc.numerics import TINY, centred, evenly, quantile, squared_norms, unit_length
 
 CORE = 0.75  # the share of members, nearest the centre, that defines it: a fault shared by the rest shows
 CORE_ROWS = 500  # more would not make the centre noticeably surer
 MAX_FACTORS = 2  # more would start to absorb steps and drifts
-CLEARLY = 3.0  # log-likelihood ratio: odds of twenty to one
+MEMORY_MARGIN = 0.8  # over the root of the values seen: about one standard error
+SHARED = 1.0  # median squared z along a factor; it is 0.45 along a direction of mere noise
+CLEARLY = 4.6  # log-likelihood ratio: odds of a hundred to one
 DEGENERATE = 1e-12  # a direction that keeps less of its energy than this is a rounding error
 
 
@@ -52,11 +55,11 @@ def find_peers(members: Floats, max_rank: int, jumps: Floats | None = None) -> P
     trust = _core_trust(shapes)
     weights = trust[:, None] * np.where(np.isnan(members), TINY, 1.0) + TINY**2
     shape = (weights * shapes).sum(axis=0) / weights.sum(axis=0)
-    core = (shapes - shape)[trust > 0]
-    memory = float(quantile(memories(_without(core, _orthonormal([shape]))), 0.5))
+    apart = shapes - shape
+    memory = _cautious_memory(_without(apart, _orthonormal([shape])))
     known = [np.ones_like(shape), shape] + ([] if jumps is None else [jumps])
     plain = _orthonormal(list(whiten(np.array(known), memory)))
-    factors = _factors(_without(whiten(core, memory), plain), min(max_rank, MAX_FACTORS))
+    factors = _factors(_without(whiten(apart, memory), plain), min(max_rank, MAX_FACTORS))
     level = float(np.median(filled.mean(axis=1)))
     return Peers(level + shape, memory, _orthonormal([*plain, *factors]))
 
@@ -107,14 +110,22 @@ def _core_trust(shapes: Floats) -> Floats:
     return trust
 
 
+def _cautious_memory(residuals: Floats) -> float:
+    """The typical autocorrelation, erring high: noise taken to have too little memory is full of steps."""
+    lagged = np.vecdot(residuals[:, 1:], residuals[:, :-1]) / (squared_norms(residuals) + TINY)
+    typical = float(np.median(lagged))
+    short_window = (1 + 4 * typical) / residuals.shape[1]  # the estimate's downward bias
+    margin = MEMORY_MARGIN / math.sqrt(residuals.size)
+    return min(max(typical + short_window + margin, 0.0), MAX_MEMORY)
+
+
 def _factors(residuals: Floats, max_rank: int) -> Floats:
     """Directions in which the median member strays further than noise would take it: never a few faults."""
     count = len(residuals)
     scaled = unit_length(residuals) / np.sqrt(count)
     factors, _ = find_factors(scaled, count, max_rank, lambda left: np.full_like(left, left.mean() + TINY))
-    columns = residuals.shape[1]
-    typical_use = np.median((scaled @ unit_length(factors).T) ** 2, axis=0) * count * columns
-    shared: Floats = factors[typical_use > 1 + columns / count]
+    typical_use = np.median((scaled @ unit_length(factors).T) ** 2, axis=0) * residuals.size
+    shared: Floats = factors[typical_use > SHARED]
     return shared
 
 

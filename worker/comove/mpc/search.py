@@ -14,6 +14,7 @@ SEEDS = 16  # clusters to start from when K is unknown, and so the most that can
 MIN_MEMBERS = 3  # two streams cannot say which of them is odd
 ROWS_PER_SEED = 5  # smaller seeds have no variance to speak of
 SORTING_STEPS = 3  # hard EM steps that purify clusters before each round of merging
+SORTED = 0.05  # as much as this keeps moving between clusters that are parts of one regime
 ROUNDS = 3  # of sorting and merging; the last rarely merges anything
 
 
@@ -72,7 +73,7 @@ class Search:
         for _ in range(SORTING_STEPS):
             previous = assignment
             assignment = fit_mixture(self._x, previous, family, smallest).assign(self._x).hardened()
-            if self._settled(previous, assignment):
+            if _moved(previous, assignment) <= SORTED:
                 break
         return assignment
 
@@ -83,12 +84,13 @@ class Search:
             mixture = fit_mixture(self._x, previous, self._family, self._min_size)
             assignment = mixture.assign(self._x)
             objectives.append(assignment.objective)
-            if self._settled(previous, assignment):
+            if _moved(previous, assignment) <= self._plan.tol:
                 break
         return Solution(mixture, assignment, objectives)
 
-    def _settled(self, before: Assignment, after: Assignment) -> bool:
-        if before.memberships.shape != after.memberships.shape:
-            return False
-        moved = np.abs(after.memberships - before.memberships).sum() / 2
-        return bool(moved <= self._plan.tol * len(self._x))
+
+def _moved(before: Assignment, after: Assignment) -> float:
+    """The share of the membership that changed cluster; infinite if a cluster was dropped."""
+    if before.memberships.shape != after.memberships.shape:
+        return np.inf
+    return float(np.abs(after.memberships - before.memberships).sum(axis=0).mean()) / 2

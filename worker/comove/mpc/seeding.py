@@ -12,14 +12,24 @@ LLOYD_STEPS = 4  # the mixture does the rest
 
 def seed_labels(x: Floats, count: int, ordered: bool, rng: np.random.Generator) -> Ints:
     """Split the rows into up to `count` groups by trimmed k-means++."""
-    points = _comparable(x, ordered)
-    centres = _spread_seeds(points, count, rng)
+    points = _Points(_comparable(x, ordered))
+    labels = points.nearest(_spread_seeds(points, count, rng))
     for _ in range(LLOYD_STEPS):
-        members = _squared_distances(centres, points).argmin(axis=0) == np.arange(len(centres))[:, None]
-        members = members[members.any(axis=1)]
-        centres = members @ points / members.sum(axis=1, keepdims=True)
-    labels: Ints = _squared_distances(centres, points).argmin(axis=0)
+        members = labels == np.unique(labels)[:, None]
+        labels = points.nearest(members @ points.rows / members.sum(axis=1, keepdims=True))
     return labels
+
+
+class _Points:
+    def __init__(self, rows: Floats) -> None:
+        self.rows, self._norms = rows, squared_norms(rows)
+
+    def squared_distances(self, centres: Floats) -> Floats:
+        return np.maximum(squared_norms(centres)[:, None] - 2 * centres @ self.rows.T + self._norms, 0.0)
+
+    def nearest(self, centres: Floats) -> Ints:
+        labels: Ints = self.squared_distances(centres).argmin(axis=0)
+        return labels
 
 
 def _comparable(x: Floats, ordered: bool) -> Floats:
@@ -38,18 +48,14 @@ def _level_gaps(x: Floats) -> Floats:
     return scaled
 
 
-def _spread_seeds(points: Floats, count: int, rng: np.random.Generator) -> Floats:
-    seeds = [int(rng.integers(len(points)))]
-    nearest = _squared_distances(points[seeds], points)[0]
+def _spread_seeds(points: _Points, count: int, rng: np.random.Generator) -> Floats:
+    seeds = [int(rng.integers(len(points.rows)))]
+    nearest = points.squared_distances(points.rows[seeds])[0]
     while len(seeds) < count and nearest.any():
         odds = np.minimum(nearest, quantile(nearest[nearest > 0], TRIM)).cumsum()
         candidates = np.searchsorted(odds, rng.random(CANDIDATES) * odds[-1])
-        outcomes = np.minimum(nearest, _squared_distances(points[candidates], points))
+        outcomes = np.minimum(nearest, points.squared_distances(points.rows[candidates]))
         best = outcomes.sum(axis=1).argmin()
         seeds.append(int(candidates[best]))
         nearest = outcomes[best]
-    return points[seeds]
-
-
-def _squared_distances(centres: Floats, points: Floats) -> Floats:
-    return np.maximum(squared_norms(centres)[:, None] - 2 * centres @ points.T + squared_norms(points), 0.0)
+    return points.rows[seeds]

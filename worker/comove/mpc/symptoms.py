@@ -14,9 +14,12 @@ MIN_RUN = 3  # ticks that a change must have lasted
 CLIP = 2.5  # noise units at which an innovation stops counting, so that a lasting change beats one wild tick
 QUIET = 0.05  # noise units added to every tick, so that a calm past does not make any ripple infinite
 SPIKES = 3  # the largest spikes that make up a burst
+FEW_PEERS = 6  # so few may agree by chance, and their spread is doubled
+CHANCE = 3.0  # over the root of the members: about three standard errors of their spread
 ROUNDING = 1e-13  # of a stream's magnitude: below this, noise is arithmetic
 STEP_TO_SIGMA = 0.886  # sigma over the mean absolute difference of Gaussian noise
-MAD_TO_SIGMA = 1.483
+MAD_TO_SIGMA = 1.483  # sigma over the median size of Gaussian noise
+Z95 = 1.645  # the size that a tenth of Gaussian noise exceeds
 
 
 def measure(members: Floats, peers: Peers) -> dict[str, Floats]:
@@ -68,8 +71,11 @@ def _mean_known(values: Floats, known: Bools) -> Floats:
 
 
 def _best_match(units: Floats, templates: Floats) -> Floats:
-    match: Floats = np.abs(units @ templates.T).max(axis=1)
-    return match
+    """The largest z along any template, discounted where most members, beyond chance, stray along it too."""
+    matches = np.abs(units @ templates.T)
+    spread = MAD_TO_SIGMA * quantile(matches, 0.5) - CHANCE / np.sqrt(len(units))
+    best: Floats = (matches / np.maximum(spread, 1.0)).max(axis=1)
+    return best
 
 
 def _break(units: Floats, templates: Floats) -> Floats:
@@ -108,10 +114,16 @@ def _energy(sizes: Floats) -> Floats:
 
 
 def _leverage(coordinates: Floats, noise: Floats) -> Floats:
-    """How far out each member is along each direction of the basis. A bigger stream may swing more."""
+    """How far out each member is along each direction of the basis. A bigger stream may swing more.
+
+    The scale is a Box-Cox: linear where peers differ only by noise, logarithmic where they differ widely.
+    """
     typical = quantile(noise, 0.5)
     deviations = np.abs(coordinates - quantile(coordinates, 0.5))
-    spread = MAD_TO_SIGMA * np.median(deviations, axis=0) + typical
+    doubt = 1 + (FEW_PEERS / len(coordinates)) ** 2
+    sigma = np.maximum(MAD_TO_SIGMA * np.median(deviations, axis=0), quantile(deviations, 0.9) / Z95)
+    spread = doubt * (sigma + typical)
     deviations[:, 1:] /= np.maximum(noise / typical, 1.0)[:, None]
-    leverage: Floats = np.log1p(deviations / spread)
+    power = typical / spread
+    leverage: Floats = np.expm1(power * np.log1p(deviations / spread)) / power
     return leverage

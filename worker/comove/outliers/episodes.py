@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from comove.mpc.diagnosis import Finding
+from comove.arrays import Floats
+from comove.mpc.diagnosis import MIN_PAST, Finding
 from comove.outliers.rules import OutlierRules
 from comove.outliers.state import Episode
 from comove.outliers.survey import Survey
 
-SUSPECT = 0.6  # of the threshold: a fault on its way up is confirmed one fit sooner
-CLEAR = 0.5  # of the threshold: the gap that keeps an alert from flapping
+SUSPECT = 0.5  # of the threshold: from here a fault starts to be timed, and until here an alert stays on
 PATIENCE = 6  # a change of state must last one part in this many of the window
 LEVEL_KINDS = ("step", "drift")
 
@@ -43,7 +43,7 @@ class Episodes:
         """End the episodes that are over, saying of each whether it was given up on."""
         for name, episode in sorted(self.firing.items()):
             episode, lingers = _follow(episode, survey, name)
-            if survey.score(name) >= CLEAR * threshold:
+            if survey.score(name) >= SUSPECT * threshold:
                 self.firing[name] = replace(episode, shown_at=tick, calm_at=None)
             elif lingers and tick - episode.shown_at < self._rules.forget:
                 self.firing[name] = replace(episode, calm_at=None)
@@ -70,6 +70,9 @@ def _begin(survey: Survey, row: int, finding: Finding, tick: int) -> Episode:
         apart = (survey.x[row] - finding.expected)[finding.onset :]
         normal = float(finding.expected.mean()) - survey.level(cluster)
         return replace(episode, normal=normal, departure=abs(float(np.nan_to_num(apart).mean())))
+    if finding.kind == "noise" and finding.onset >= MIN_PAST:
+        before, after = map(_roughness, np.split(survey.x[row], [finding.onset]))
+        return replace(episode, normal=before, departure=max(after - before, 0.0))
     return episode
 
 
@@ -85,7 +88,14 @@ def _follow(episode: Episode, survey: Survey, name: str) -> tuple[Episode, bool]
     if episode.kind in LEVEL_KINDS:
         away = abs(float(survey.means[row]) - survey.level(episode.cluster) - episode.normal)
         return replace(episode, departure=max(episode.departure, away)), away > episode.departure / 2
+    if episode.kind == "noise" and episode.departure:
+        return episode, _roughness(survey.x[row]) > episode.normal + episode.departure / 2
     return episode, False
+
+
+def _roughness(values: Floats) -> float:
+    steps = np.abs(np.diff(values[~np.isnan(values)]))
+    return float(steps.mean()) if steps.size else 0.0
 
 
 def _latest(survey: Survey, row: int) -> float:

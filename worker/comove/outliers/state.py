@@ -18,9 +18,9 @@ class Episode(Struct, frozen=True, kw_only=True):
     calm_at: int | None = None
     """The first of the present run of fits that found nothing wrong."""
     normal: float = 0.0
-    """For a step or drift, the stream's offset from its peers beforehand; if stuck, the value."""
+    """Before a step or drift, the offset from its peers; before noise, the mean step; if stuck, the value."""
     departure: float = 0.0
-    """For a step or drift, the furthest that the offset has been from `normal`."""
+    """How far the fault took the stream from `normal`."""
 
 
 class MonitorState(Struct, frozen=True, kw_only=True):
