@@ -25,3 +25,12 @@ class Family(Struct, frozen=True, gc=False, tag_field="type", tag="family"):
     streams: tuple[Stream, ...]
     joined: tuple[Stream, ...]
     left: tuple[Stream, ...]
+
+
+class Pair(Struct, frozen=True, gc=False):
+    """Two streams that spent `ticks` ticks in one cluster. `score` is from 0 to 1."""
+
+    group: str
+    streams: tuple[Stream, Stream]
+    score: float
+    ticks: int

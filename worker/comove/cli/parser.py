@@ -44,6 +44,21 @@ def build_parser() -> ArgumentParser:
     _kafka(feed)
     _table(feed, "file", FileOptions)
 
+    peers = command("peers", "rank the pairs of a file's streams that move together most")
+    peers.add_argument("file", help=_FILE)
+    peers.add_argument("--top", type=int, default=20, metavar="N", help="how many pairs (20)")
+    peers.add_argument("--stream", metavar="NAME", help="only the pairs of this stream")
+    _table(peers, "cluster", ClusterRules)
+    _tick(peers)
+    _table(peers, "file", FileOptions)
+
+    tune = command("tune", "propose settings, as TOML; those that you give are kept")
+    tune.add_argument("file", nargs="?", help=f"{_FILE}; without it, the latest of the input topic")
+    _kafka(tune)
+    _table(tune, "cluster", ClusterRules)
+    _table(tune, "align", AlignRules)
+    _table(tune, "file", FileOptions)
+
     tail = command("tail", "follow what the worker finds")
     tail.add_argument("--json", action="store_true", help="print the messages as they are, and not in words")
     tail.add_argument("--from-start", action="store_true", help="begin with the oldest message that is kept")

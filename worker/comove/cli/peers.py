@@ -1,0 +1,53 @@
+import sys
+from argparse import Namespace
+from collections.abc import Collection
+from difflib import get_close_matches
+
+import msgspec
+
+from comove.answers.peers import Peers
+from comove.cli.inputs import file_slices
+from comove.clusters.tracker import Tracker
+from comove.errors import InputError
+from comove.logs import log
+from comove.settings import Settings
+
+
+def main(args: Namespace, settings: Settings) -> None:
+    if args.top < 1:
+        raise InputError(f"--top must be at least 1, not {args.top}")
+    groups: Collection[Peers] = _follow(args.file, settings)
+    if args.stream is not None:
+        groups = _with_stream(groups, args.stream)
+    pairs = [pair for peers in groups for pair in peers.closest(args.top, args.stream)]
+    pairs.sort(key=lambda pair: (-pair.score, pair.group, pair.streams))
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(pairs[: args.top]))
+    if not pairs:
+        who = "no two streams ever shared" if args.stream is None else f"{args.stream!r} was never in"
+        log.warning("%s a cluster; `comove tune` proposes settings that suit the file", who)
+    if not all(peers.exact for peers in groups):
+        log.warning("the clusters are too large to try all their pairs, so closer pairs than these may exist")
+
+
+def _follow(path: str, settings: Settings) -> list[Peers]:
+    rulebook, refused = settings.rulebook(), 0
+    groups: dict[str, tuple[Tracker, Peers]] = {}
+    for group, new in file_slices(path, settings):
+        if group not in groups:
+            tracker = Tracker.of(group, rulebook[group].cluster)
+            groups[group] = tracker, Peers(tracker)
+        tracker, peers = groups[group]
+        peers.update(tracker.push(new))
+        refused += tracker.latest.refused is not None
+    if refused:
+        log.warning("%d ticks overflowed and do not count: lower alpha, or raise min_ticks", refused)
+    return [peers for _, peers in groups.values()]
+
+
+def _with_stream(groups: Collection[Peers], stream: str) -> list[Peers]:
+    if found := [peers for peers in groups if stream in peers.streams]:
+        return found
+    close = get_close_matches(stream, [str(name) for peers in groups for name in peers.streams], n=1)
+    raise InputError(
+        f"there is no stream named {stream!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+    )
