@@ -23,7 +23,7 @@ class Activity:
     def note(self, new: Slice) -> None:
         if (moved := self._roster.enrol(new.streams, self.ticks)) is not None:
             self._preparation.move(moved)
-            self._number_of = np.frombuffer(self._numbers.pack(self._roster.names.tolist()), np.uint32)
+            self._number_of = self._numbers.of(self._roster.names.tolist())
         prepared = self._preparation.prepare(self._roster.arrange(new.values), self.ticks)
         if self.ticks % _WORD == 0:
             self._words.append(np.zeros(len(self._numbers), np.uint64))

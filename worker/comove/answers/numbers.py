@@ -23,6 +23,9 @@ class StreamNumbers(dict[Stream, int]):
     def pack(self, streams: Iterable[Stream]) -> bytes:
         return array("I", [*map(self.__getitem__, streams)]).tobytes()
 
+    def of(self, streams: Iterable[Stream]) -> Columns:
+        return np.frombuffer(self.pack(streams), np.uint32)
+
 
 def unpack(packed: list[bytes]) -> tuple[Columns, Ints]:
     """The numbers of several sets of streams, end to end, and the bounds between the sets."""

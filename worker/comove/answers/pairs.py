@@ -12,7 +12,6 @@ from comove.answers.history import Spans
 from comove.arrays import AnyArray, Bits, Floats, Ints
 from comove.kernel import kernel
 
-_DOUBT = 40  # ticks counted as spent apart, so that one short meeting cannot top the list
 _EXACT_STEPS = 1_000_000_000  # a few seconds; after that a stream is compared with its neighbours only
 _STEPS_PER_PAIR = 10  # scoring a pair, against one visit to a cluster's member
 _NEIGHBOURS = 16  # in each cluster: the members whose ceilings are next above its own
@@ -36,10 +35,11 @@ class Scored(NamedTuple):
 class PairSearch:
     """In here a stream is its place in the order of ceilings; `streams` has the caller's number for each."""
 
-    def __init__(self, spans: Spans, active: Bits, by_name: Ints) -> None:
+    def __init__(self, spans: Spans, active: Bits, by_name: Ints, doubt: int) -> None:
+        self._doubt = doubt
         self.exact = True  # whether every pair that could matter was looked at
         counts = np.bitwise_count(active).sum(axis=1, dtype=np.int64)
-        ceilings = _score(_ticks_in_clusters(spans, len(active)), counts, counts)
+        ceilings = self._score(_ticks_in_clusters(spans, len(active)), counts, counts)
         self.streams = by_name[(-ceilings[by_name]).argsort(kind="stable")]
         self._ceilings, self._counts = ceilings[self.streams], counts[self.streams]
         self._active, self._places = active[self.streams], self.streams.argsort()
@@ -84,7 +84,7 @@ class PairSearch:
         """The stream's pairs that score more than `floor`, with these stretches of its clusters' members."""
         others, ticks = _ticks_shared(self._spans, clusters, firsts, lasts, self._scratch)
         mine, theirs = self._counts[stream], self._counts[others]
-        at_most = _score(ticks, np.minimum(mine, theirs), np.maximum(mine, theirs))
+        at_most = self._score(ticks, np.minimum(mine, theirs), np.maximum(mine, theirs))
         hopeful = (at_most > floor) & (others != stream)
         pairs = self._scored(np.full(hopeful.sum(), stream), others[hopeful], ticks[hopeful])
         return pairs.take(pairs.scores > floor)
@@ -92,7 +92,7 @@ class PairSearch:
     def _scored(self, first: Ints, second: Ints, ticks: Ints) -> Scored:
         both = np.bitwise_count(self._active[first] & self._active[second]).sum(axis=1, dtype=np.int64)
         either = self._counts[first] + self._counts[second] - both
-        return Scored(first, second, ticks, _score(ticks, both, either))
+        return Scored(first, second, ticks, self._score(ticks, both, either))
 
     def _recounted(self, pairs: Scored) -> Scored:
         """With all their ticks, also those in clusters in which they were no neighbours."""
@@ -107,10 +107,9 @@ class PairSearch:
     def _no_pairs(self) -> Scored:
         return self._scored(*np.empty((3, 0), np.int64))
 
-
-def _score(together: Ints, both: Ints, either: Ints) -> Floats:
-    """Of the ticks at which either is active: half a point if both are, and half if they share a cluster."""
-    return (both + together) / (2.0 * (either + _DOUBT))
+    def _score(self, together: Ints, both: Ints, either: Ints) -> Floats:
+        """For each tick at which either is active: half a point if both are, half if they share a cluster."""
+        return (both + together) / (2.0 * (either + self._doubt))
 
 
 def _joined(parts: list[Scored]) -> Scored:

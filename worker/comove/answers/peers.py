@@ -8,10 +8,12 @@ from comove.answers.messages import Pair
 from comove.answers.numbers import StreamNumbers
 from comove.answers.pairs import PairSearch
 from comove.clusters.deltas import Delta, Stream
+from comove.clusters.rules import ClusterRules
 from comove.clusters.tracker import Tracker
 from comove.errors import InputError
 
 _SCORE_DECIMALS = 4
+_DOUBTED_SPELLS, _SHORTEST_SPELL = 10, 3  # spells of activity, and ticks
 
 
 class Peers:
@@ -22,7 +24,7 @@ class Peers:
     >>> for ts in range(60):
     ...     peers.update(tracker.update({"a": ts, "b": ts + 0.1, "c": -1}))
     >>> peers.closest()
-    [Pair(group='default', streams=('a', 'b'), score=0.6, ticks=60)]
+    [Pair(group='default', streams=('a', 'b'), score=0.6667, ticks=60)]
     """
 
     def __init__(self, tracker: Tracker) -> None:
@@ -53,7 +55,7 @@ class Peers:
         if not self._history:
             return []
         by_name = np.array([self._numbers[name] for name in self.streams])
-        search = PairSearch(self._history.spans(), self._activity.bits(), by_name)
+        search = PairSearch(self._history.spans(), self._activity.bits(), by_name, _doubt(self._tracker.rules))
         best = search.closest(top) if stream is None else search.closest_to(self._numbers[stream], top)
         self.exact = search.exact
         names, group = (
@@ -65,3 +67,11 @@ class Peers:
             a, b = sorted((names[first], names[second]))
             pairs.append(Pair(group, (a, b), round(score, _SCORE_DECIMALS), ticks))
         return sorted(pairs, key=lambda pair: (-pair.score, pair.streams))
+
+
+def _doubt(rules: ClusterRules) -> int:
+    """Ticks counted as spent apart, so that one short meeting cannot top the list.
+
+    With `min_move`, a single move keeps a stream active for about `min_ticks` ticks.
+    """
+    return _DOUBTED_SPELLS * max(_SHORTEST_SPELL, 0 if rules.min_move is None else rules.min_ticks)
