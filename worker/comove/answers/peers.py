@@ -55,7 +55,9 @@ class Peers:
         if not self._history:
             return []
         by_name = np.array([self._numbers[name] for name in self.streams])
-        search = PairSearch(self._history.spans(), self._activity.bits(), by_name, _doubt(self._tracker.rules))
+        search = PairSearch(
+            self._history.spans(), self._activity.bits(), by_name, _doubt(self._tracker.rules)
+        )
         best = search.closest(top) if stream is None else search.closest_to(self._numbers[stream], top)
         self.exact = search.exact
         names, group = (

@@ -1,17 +1,15 @@
 """The last test of settings: on the whole sample, against fresh shuffles, and with their families."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from comove.answers.families import Families
 from comove.arrays import Floats
 from comove.clusters.deltas import Delta, Stream
 from comove.clusters.rules import ClusterRules
+from comove.tune.budget import Clock
 from comove.tune.sample import rewalked, shuffled
 from comove.tune.trial import TooCrowded, Trial
 from comove.tune.verdict import Verdict
-
-Clock = Callable[[], float]  # seconds of processor time
 
 _SHUFFLES = (1, 2)  # seeds, other than the search's
 
@@ -47,7 +45,7 @@ def check(table: Floats, rules: ClusterRules, clock: Clock) -> Option | None:
 
     seen, began, verdicts = _Watcher(rules), clock(), []
     try:
-        real = Trial(table, rules, seen).of_size(rules.min_streams)
+        real = Trial(table, rules, watch=seen).of_size(rules.min_streams)
         seconds = clock() - began
         for seed in _SHUFFLES:
             verdicts.append(trial(shuffled(table, seed)))

@@ -33,7 +33,10 @@ def preparations(table: Floats, given: Mapping[str, Any], min_ticks: int) -> lis
     if not _FILTERS & given.keys():
         moves = np.ptp(sliding_window_view(table, min_ticks, axis=0), axis=2)
         choices += [base | {"min_move": _quantile(moves, q)} for q in _BUSY for base in (plain, scaled)]
-        choices += [{"only_below": _quantile(table, _EXTREME)}, {"only_above": _quantile(table, 1 - _EXTREME)}]
+        choices += [
+            {"only_below": _quantile(table, _EXTREME)},
+            {"only_above": _quantile(table, 1 - _EXTREME)},
+        ]
     return [{**choice, "min_ticks": min_ticks, **given} for choice in choices]
 
 

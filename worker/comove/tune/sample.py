@@ -46,13 +46,14 @@ class Sampler:
         return np.ascontiguousarray(table[:, ~np.isnan(table).all(axis=0)])
 
 
-def part_to_search(table: Floats) -> Floats:
+def part_to_search(table: Floats, min_ticks: int) -> Floats:
     """The latest ticks. Of too many streams it takes blocks with similar means, which keeps peers together."""
     streams, most = table.shape[1], _SEARCH_VALUES // _ENOUGH_TICKS
     if streams > most:
         blocks = np.array_split(np.nanmean(table, axis=0).argsort(kind="stable"), _BLOCKS)
         table = table[:, np.sort(np.concatenate([block[: most // _BLOCKS] for block in blocks]))]
-    return np.ascontiguousarray(table[-_ticks_within(table.shape[1], _SEARCH_VALUES, _SEARCH_TICKS) :])
+    ticks = max(_ticks_within(table.shape[1], _SEARCH_VALUES, _SEARCH_TICKS), 2 * min_ticks)
+    return np.ascontiguousarray(table[-ticks:])
 
 
 def shuffled(table: Floats, seed: int) -> Floats:

@@ -10,7 +10,9 @@ from comove.arrays import Ints
 from comove.durations import DAY, MILLISECOND, parse_duration
 from comove.pipeline.readings import Readings
 
-_ROUND_WORDS = "1ms 2ms 5ms 10ms 20ms 50ms 100ms 200ms 250ms 500ms 1s 2s 5s 10s 15s 20s 30s 1m 2m 5m 10m 15m 20m"
+_ROUND_WORDS = (
+    "1ms 2ms 5ms 10ms 20ms 50ms 100ms 200ms 250ms 500ms 1s 2s 5s 10s 15s 20s 30s 1m 2m 5m 10m 15m 20m"
+)
 _ROUND = [parse_duration(word) for word in f"{_ROUND_WORDS} 30m 1h 2h 3h 4h 6h 8h 12h 1d".split()]
 _NEAR = 0.05  # a period this close to a round length is that length
 _SLOWER_STREAMS = 0.75  # a tick is long enough for this share of the streams to report in each
@@ -31,7 +33,10 @@ def readings_by_group(batches: Sequence[Readings]) -> Counter[str]:
 def propose_tick(batches: Sequence[Readings], group: str) -> int | None:
     """The usual time between a stream's readings, or None if no stream has two."""
     numbers = StreamNumbers()
-    parts = [(numbers.of(batch.streams)[batch.stream[rows]], batch.ts[rows]) for batch, rows in _own(batches, group)]
+    parts = [
+        (numbers.of(batch.streams)[batch.stream[rows]], batch.ts[rows])
+        for batch, rows in _own(batches, group)
+    ]
     streams, times = (np.concatenate(column) for column in zip(*parts, strict=True))
     distinct = np.unique(times)
     if len(distinct) > 1 and len(times) / len(distinct) > len(np.unique(streams)) / 2:  # they report in step

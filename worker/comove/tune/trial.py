@@ -21,6 +21,7 @@ _BIRTHS_A_TICK, _STREAMS_PER_BIRTH = 50, 50  # allowed: the first, and one more 
 _HEAD_START = 100  # ticks' worth of births, as they come in bursts
 _WORK_PER_STREAM, _FEW_STREAMS = 15_000, 500  # counted steps in a tick; fewer streams may take as many
 _HEADROOM = 4  # the sample's hardest tick takes at most a quarter of max_work
+_WIDE_SPAN = 5  # times alpha
 _FAITHFUL = 3  # the power of a stream's share: ten that are always in company beat a thousand that once were
 
 
@@ -37,25 +38,30 @@ class Yield(NamedTuple):
 class Trial:
     """Maximal clusters do not depend on `min_streams`, so one run also answers for every larger value."""
 
-    def __init__(self, table: Floats, rules: ClusterRules, watch: Callable[[list[Delta]], None] | None = None) -> None:
+    def __init__(
+        self,
+        table: Floats,
+        rules: ClusterRules,
+        watch: Callable[[list[Delta]], None] = lambda _: None,
+        on_time: Callable[[float], bool] = lambda _: True,
+    ) -> None:
         numbers = StreamNumbers()
         numbers.pack(range(table.shape[1]))
         history, allowed = History(numbers), _BIRTHS_A_TICK + table.shape[1] // _STREAMS_PER_BIRTH
         for tick, deltas in enumerate(_deltas(table, rules)):
             history.note(tick, deltas)
-            if len(history) > allowed * min(tick + _HEAD_START, len(table)):
+            if len(history) > allowed * min(tick + _HEAD_START, len(table)) or not on_time(tick / len(table)):
                 raise TooCrowded
-            if watch:
-                watch(deltas)
+            watch(deltas)
         spans = history.spans()
         self._sizes = np.diff(spans.bounds)
         self._largest = _largest_cluster(spans, *table.shape)
-        self._moves = movement(table)
+        self._moves, self._telling = movement(table), _telling(table, rules)
 
     def of_size(self, min_streams: int) -> Yield:
         inside, totals = self._largest >= min_streams, self._moves.sum(axis=0)
         shares = np.einsum("ts,ts->s", self._moves, inside) / np.where(totals, totals, 1)
-        explained = float(shares**_FAITHFUL @ totals / (totals.sum() or 1))
+        explained = float((shares * self._telling) ** _FAITHFUL @ totals / (totals.sum() or 1))
         return Yield(int((self._sizes >= min_streams).sum()), int(np.count_nonzero(inside)), explained)
 
 
@@ -68,6 +74,14 @@ def _deltas(table: Floats, rules: ClusterRules) -> Iterator[list[Delta]]:
         if tracker.latest.refused:
             raise TooCrowded
         yield deltas
+
+
+def _telling(table: Floats, rules: ClusterRules) -> Floats | float:
+    """Less than 1 for a stream that hardly strays further than alpha: it is in company by standing still."""
+    if rules.compare != "value" or not rules.alpha:
+        return 1.0
+    spans: Floats = np.fmax.reduce(table) - np.fmin.reduce(table)
+    return np.minimum(np.nan_to_num(spans) / (_WIDE_SPAN * rules.alpha), 1)
 
 
 @kernel
