@@ -10,7 +10,7 @@ from comove.cli.words import Narrator
 
 def test_the_demo_tells_of_clusters_and_families_until_ctrl_c():
     command = [sys.executable, "-m", "comove", "demo"]
-    awaited = {"born", "growing", "parted", "family"}
+    awaited = {"born", "growing", "parted", "family", "ALERT"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
         for line in demo.stdout:
             awaited -= set(line.split()[3:4])

@@ -90,7 +90,7 @@ def test_restoring_from_compacted_topics_that_end_in_an_aborted_transaction(site
     wait_until(compacted)
     site.expect(expected_deltas(messages))
     worker.stop(signal.SIGKILL)
-    aborting = Producer(site.client | {"transactional.id": f"{site.name}.shard-0"})
+    aborting = Producer(site.client | {"transactional.id": f"{site.name}.track-0"})
     aborting.init_transactions()
     aborting.begin_transaction()
     for suffix in "slices", "checkpoints", "deltas":

@@ -1,4 +1,4 @@
-"""`python crashing.py CLASS.METHOD N run`: the worker, killed just after the Nth call of that method."""
+"""`python crashing.py CLASS.METHOD N run`: a command, killed just after the Nth call of that method."""
 
 import os
 import signal
@@ -6,15 +6,18 @@ import sys
 from itertools import count
 
 from comove.cli.main import main
-from comove.kafka.publisher import Publisher
-from comove.kafka.router import Router
-from comove.kafka.store import Store
+from comove.kafka.sidecar.store import MonitorStore
 from comove.kafka.transaction import Transaction
+from comove.kafka.worker.publisher import Publisher
+from comove.kafka.worker.router import Router
+from comove.kafka.worker.store import Store
 
 if __name__ == "__main__":
     class_name, method = sys.argv.pop(1).split(".")
     calls, last = count(1), int(sys.argv.pop(1))
-    owner = {kind.__name__: kind for kind in (Publisher, Router, Store, Transaction)}[class_name]
+    owner = {kind.__name__: kind for kind in (MonitorStore, Publisher, Router, Store, Transaction)}[
+        class_name
+    ]
     original = getattr(owner, method)
 
     def then_die(self, *arguments):

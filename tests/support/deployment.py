@@ -33,7 +33,7 @@ class Process:
     def __init__(self, arguments, environment, log):
         self.port, self._log = free_port(), log
         listen = f"127.0.0.1:{self.port}"
-        environment = environment | {"COMOVE_HTTP__LISTEN": listen}
+        environment = environment | {"COMOVE_HTTP__LISTEN": listen, "COMOVE_OUTLIERS__LISTEN": listen}
         with log.open("w") as output:
             self.popen = subprocess.Popen(
                 [sys.executable, *arguments], env=environment, stdout=output, stderr=output

@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from comove.clusters.tracker import Tracker
     from comove.errors import ComoveError
     from comove.kafka.subscription import subscribe
+    from comove.mpc.estimator import MPC
 
 __all__ = [
+    "MPC",
     "Born",
     "Cluster",
     "ComoveError",
@@ -26,6 +28,7 @@ __all__ = [
 
 # Imported on first use, so that the command line and subscribers need not wait for Numba.
 _HOMES = {
+    "MPC": "mpc.estimator",
     "ComoveError": "errors",
     "Tracker": "clusters.tracker",
     "find_clusters": "clusters.find",

@@ -14,7 +14,8 @@ from comove.clusters.rules import ClusterRules
 from comove.durations import parse_duration
 from comove.errors import SettingsError
 from comove.files.options import FileOptions
-from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
+from comove.outliers.rules import OutlierRules
+from comove.pipeline.rules import AlignRules, GroupRules, OutlierRulebook, Rulebook
 from comove.validate import validate
 
 Table = dict[str, Any]
@@ -45,6 +46,7 @@ class _Document(Struct, forbid_unknown_fields=True):
 class _GroupDocument(Struct, forbid_unknown_fields=True):
     align: Table = {}
     cluster: Table = {}
+    outliers: Table = {}
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,24 @@ class Settings:
     kafka: dict[str, str] = field(repr=False)
     input: InputSettings
     align: AlignRules
+    outliers: OutlierRulebook
     http: HttpSettings
+    outliers_http: HttpSettings
     file: FileOptions
     _document: _Document = field(repr=False)
+
+    @property
+    def has_alpha(self) -> bool:
+        return "alpha" in self._document.cluster
+
+    def timing(self, tick: int) -> Rulebook:
+        """A rulebook that is good for aligning only, and so needs no `alpha`."""
+        return _rulebook(self._document, {"alpha": 0} | self._document.cluster, tick)
 
     def rulebook(self, tick: int | None = None) -> Rulebook:
         """The rules of every group. `tick` is for those that set none."""
         document = self._document
-        if "alpha" not in document.cluster:
+        if not self.has_alpha:
             raise SettingsError(
                 "cluster.alpha is not set. It is in your data's own units, so it has no default: give "
                 "--alpha, or let `comove tune` propose one"
@@ -85,6 +97,10 @@ def load_settings(
         kafka={"bootstrap.servers": "localhost:9092"} | _dotted(document.kafka),
         input=validate(document.input, InputSettings, "input."),
         align=_align_rules(document.align, "align."),
+        outliers=_outlier_rulebook(document),
+        outliers_http=validate(
+            {"listen": document.outliers.get("listen", "127.0.0.1:9471")}, HttpSettings, "outliers."
+        ),
         http=validate(document.http, HttpSettings, "http."),
         file=validate(document.file, FileOptions, "file."),
         _document=document,
@@ -107,6 +123,15 @@ def _rulebook(document: _Document, cluster: Table, tick: int | None) -> Rulebook
         where = f'groups."{pattern}".'
         overrides[pattern] = rules(validate(table, _GroupDocument, where), where)
     return Rulebook(default, overrides)
+
+
+def _outlier_rulebook(document: _Document) -> OutlierRulebook:
+    shared = {key: value for key, value in document.outliers.items() if key != "listen"}
+    default, overrides = validate(shared, OutlierRules, "outliers."), {}
+    for pattern, table in document.groups.items():
+        own = shared | table.get("outliers", {})
+        overrides[pattern] = validate(own, OutlierRules, f'groups."{pattern}".outliers.')
+    return OutlierRulebook(default, overrides)
 
 
 def _align_rules(table: Table, where: str) -> AlignRules:

@@ -16,8 +16,9 @@ from comove.durations import SECOND
 from comove.kafka.errors import Stopped
 from comove.kafka.feed import Reading, feed
 from comove.kafka.follow import follow
+from comove.kafka.sidecar.service import Sidecar
 from comove.kafka.topics import Topics
-from comove.kafka.worker import Worker
+from comove.kafka.worker.service import Worker
 from comove.logs import log
 from comove.pipeline.warm import warm_up
 from comove.settings import Settings, load_settings
@@ -26,6 +27,7 @@ from comove.web.server import serving
 _SETTINGS = {
     "align": {"tick": "1s", "grace": "0s", "idle_timeout": "2s"},
     "cluster": {"alpha": 1.0, "min_streams": 3, "min_ticks": 5, "window": 60},
+    "outliers": {"every": 3, "window": 30},
     "http": {"listen": "127.0.0.1:0"},
 }
 _HEAD_START = 12  # ticks sent at once, so that there is soon something to see
@@ -35,7 +37,8 @@ The web, db and cache hosts each share a load; the batch hosts do not. comove is
 It looks for {rules.min_streams} or more hosts that stay within {rules.alpha:g} point of each other for \
 {rules.min_ticks} seconds (ticks).
 Such a set is a cluster, and clusters that overlap and last make a family.
-Every so often a host goes its own way. Times are UTC, and Ctrl-C ends the demo.
+Every so often a host goes its own way, and the outlier sidecar raises an alert.
+Times are UTC, and Ctrl-C ends the demo.
 """
 
 
@@ -50,17 +53,19 @@ def main(args: Namespace, _: Settings) -> None:
     sys.stdout.flush()
     warm_up(rulebook)
 
-    worker = Worker(settings, stop)
+    worker, sidecar = Worker(settings, stop), Sidecar(settings, stop)
     with serving(settings.http.listen, worker):
         log.setLevel(logging.ERROR)
         run_until_signalled(
             stop,
             worker.run,
+            sidecar.run,
             lambda: feed(settings, _readings(stop)),
             lambda: _narrate(settings, stop),
             lambda: stop.wait(args.duration / SECOND if args.duration is not None else None),
         )
     worker.raise_failure()
+    sidecar.raise_failure()
 
 
 def _readings(stop: Event) -> Iterator[Reading]:
@@ -74,6 +79,6 @@ def _readings(stop: Event) -> Iterator[Reading]:
 def _narrate(settings: Settings, stop: Event) -> None:
     narrator, topics = Narrator(), Topics(settings.name)
     with suppress(Stopped):
-        for messages in follow(settings, [topics.deltas, topics.families], True, stop):
+        for messages in follow(settings, [topics.deltas, topics.families, topics.alerts], True, stop):
             sys.stdout.writelines(narrator.lines(messages))
             sys.stdout.flush()

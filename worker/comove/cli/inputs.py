@@ -14,5 +14,5 @@ _EACH_DISTINCT_TIME = 1  # nanosecond
 def file_slices(path: str, settings: Settings) -> Iterator[tuple[str, Slice]]:
     """The whole file is read first, so a fault in it is named before anything is printed."""
     with TemporaryFile() as spool:
-        rulebook = settings.rulebook(tick=_EACH_DISTINCT_TIME)
+        rulebook = settings.timing(tick=_EACH_DISTINCT_TIME)
         yield from slices_of(read(path, settings.file), rulebook, spool)

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from comove.clusters.rules import ClusterRules
 from comove.durations import format_duration, parse_duration
 from comove.files.options import FileOptions
+from comove.outliers.rules import OutlierRules
 from comove.pipeline.rules import AlignRules
 
 _FILE = "CSV, JSON Lines or Parquet, compressed or not; - for standard input"
@@ -33,11 +34,20 @@ def build_parser() -> ArgumentParser:
     _table(run, "cluster", ClusterRules)
     _table(run, "align", AlignRules)
 
+    outliers = command("outliers", "the sidecar: alerts on streams that leave their peers")
+    _kafka(outliers)
+    _setting(outliers, "--listen", "outliers/listen", "HOST:PORT", "for metrics and health (127.0.0.1:9471)")
+    _table(outliers, "outliers", OutlierRules)
+
     replay = command("replay", "print the deltas of a file, without a broker")
     replay.add_argument("file", help=_FILE)
     replay.add_argument("--families", action="store_true", help="print the families in place of the deltas")
     _table(replay, "cluster", ClusterRules)
     _tick(replay)
+    replay.add_argument(
+        "--outliers", action="store_true", help="print alerts too; without --alpha, only those"
+    )
+    _table(replay, "outliers", OutlierRules, prefix="outliers-")
     _table(replay, "file", FileOptions)
 
     feed = command("feed", "send a file to the input topic, in time order")
@@ -106,14 +116,20 @@ def _tick(parser: ArgumentParser) -> None:
     _setting(parser, "--tick", "align/tick", "DURATION", "length of a tick; else each distinct time is one")
 
 
-def _table(parser: ArgumentParser, table: str, shape: type[Struct]) -> None:
+def _table(parser: ArgumentParser, table: str, shape: type[Struct], prefix: str = "") -> None:
     section, hints = parser.add_argument_group(f"[{table}]"), get_type_hints(shape, include_extras=True)
     for field in structs.fields(shape):
         kind, meta = get_args(hints[field.name])
         default = format_duration(field.default) if shape is AlignRules else field.default
         description = meta.description + ("" if field.required or default is None else f" ({default})")
         metavar = "DURATION" if shape is AlignRules else "|".join(_choices(kind)) or "X"
-        _setting(section, f"--{field.name.replace('_', '-')}", f"{table}/{field.name}", metavar, description)
+        _setting(
+            section,
+            f"--{prefix}{field.name.replace('_', '-')}",
+            f"{table}/{field.name}",
+            metavar,
+            description,
+        )
 
 
 def _choices(kind: Any) -> list[str]:

@@ -5,9 +5,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
 
+from comove.kafka.service import Service
 from comove.logs import log
+from comove.web.server import serving
 
 _SHUTDOWN_SECONDS = 7
+
+
+def serve(service: Service, listen: str) -> None:
+    with serving(listen, service):
+        run_until_signalled(service.stop, service.run)
+    service.raise_failure()
 
 
 def run_until_signalled(stop: Event, *loops: Callable[[], object]) -> None:

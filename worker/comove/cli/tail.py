@@ -12,7 +12,7 @@ from comove.settings import Settings
 def main(args: Namespace, settings: Settings) -> None:
     narrator, topics = Narrator(), Topics(settings.name)
     for messages in follow(
-        settings, [topics.deltas if args.deltas else topics.families], args.from_start, Event()
+        settings, [topics.deltas if args.deltas else topics.families, topics.alerts], args.from_start, Event()
     ):
         if args.group:
             messages = [

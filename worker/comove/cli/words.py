@@ -7,8 +7,9 @@ import msgspec
 
 from comove.answers.messages import Family
 from comove.clusters.deltas import Born, Delta, Ended, Expanded, Expired, Overflow, Stream
+from comove.outliers.messages import Alert
 
-read_message = msgspec.json.Decoder(Delta | Family).decode
+read_message = msgspec.json.Decoder(Delta | Family | Alert).decode
 
 _NAMED = 8  # streams in one line
 _GROWTH_TOLD_EVERY = 15  # ticks
@@ -25,7 +26,7 @@ class Narrator:
                 when = _EPOCH + timedelta(milliseconds=message.ts)
                 yield _printable(f"{when:%Y-%m-%d %H:%M:%S}  {message.group}  {told}") + "\n"
 
-    def _tell(self, message: Delta | Family) -> str | None:
+    def _tell(self, message: Delta | Family | Alert) -> str | None:
         match message:
             case Born():
                 self._growing[message.id] = streams = _listed(message.streams)
@@ -40,6 +41,8 @@ class Narrator:
                 self._growing.pop(message.id, None)
             case Overflow():
                 return f"refused  {message.hint}"
+            case Alert():
+                return f"{'ALERT' if message.status == 'firing' else 'resolved':8} {message.summary}"
             case Family():
                 return f"family   {_family_news(message)}"
         return None

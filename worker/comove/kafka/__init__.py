@@ -1,1 +1,1 @@
-"""The Kafka edge: clients, topics, and the loops that drive the pipeline. Start reading at `worker`."""
+"""The Kafka edge: clients, topics, and what the worker and the sidecar have in common."""

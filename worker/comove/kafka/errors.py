@@ -62,3 +62,10 @@ def explained(properties: Mapping[str, str]) -> Iterator[None]:
     except KafkaException as error:
         raise_if_lasting(cause := error.args[0])
         raise StateError(f"Kafka at {properties['bootstrap.servers']} failed: {cause.str()}") from None
+
+
+def lost_state(partition: str) -> StateError:
+    return StateError(
+        f"records that the state depends on are missing from {partition}; "
+        "stop every worker and run `comove reset`"
+    )

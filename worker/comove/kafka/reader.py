@@ -70,6 +70,9 @@ class Reader:
                     wanted.pop()
                     yield None
 
+    def close(self) -> None:
+        self.consumer.close()
+
 
 def assign(consumer: Consumer, starts: dict[Partition, int]) -> None:
     """Asking for offsets first finds the leaders at once, where the client would take up to a second."""

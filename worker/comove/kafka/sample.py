@@ -27,7 +27,7 @@ def sample(settings: Settings, readings: int) -> Iterator[Readings]:
     """
     clients, group = Clients(settings.kafka), f"{settings.name}.sample"
     broker, reader = Broker(clients, group), Reader(clients, group, Event())
-    with explained(settings.kafka), closing(broker), closing(reader.consumer):
+    with explained(settings.kafka), closing(broker), closing(reader):
         sources = broker.sources(settings.input.topics)
         starts, ends = broker.starts(sources), reader.committed_ends(sources)
         sizes = {source: ends[source] - starts[source] for source in sources if ends[source] > starts[source]}

@@ -17,7 +17,7 @@ _FROM_THE_END = ("latest", "largest", "end")
 _KEEPS_STATE = ("cleanup.policy", "retention.ms", "retention.bytes")
 
 
-def set_up(settings: Settings, clients: Clients, broker: Broker) -> None:
+def prepare_topics(settings: Settings, broker: Broker) -> None:
     """Create the topics that are missing, and refuse any that would lose state."""
     topics = Topics(settings.name)
     if own := topics.all.keys() & settings.input.topics:
@@ -29,9 +29,12 @@ def set_up(settings: Settings, clients: Clients, broker: Broker) -> None:
     broker.ends(partitions)  # fails until every partition has a leader
     if not broker.is_embedded:
         _check_cleanup(topics, broker)
+
+
+def prepare_input(settings: Settings, clients: Clients, broker: Broker) -> None:
     sources = broker.sources(settings.input.topics)
     if settings.kafka.get("auto.offset.reset") in _FROM_THE_END:
-        _skip_history(topics, clients, broker, sources)
+        _skip_history(Topics(settings.name), clients, broker, sources)
 
 
 def check_partitions(topic: str, count: int, expected: int) -> None:
@@ -45,7 +48,7 @@ def check_partitions(topic: str, count: int, expected: int) -> None:
 def reset(settings: Settings, offsets_only: bool) -> list[str]:
     """Delete the consumer groups and all topics but the dead letters. Returns the names of those."""
     topics, admin = Topics(settings.name), Clients(settings.kafka).admin()
-    groups = [topics.route_group] if offsets_only else [topics.route_group, topics.track_group]
+    groups = [topics.route_group] + ([] if offsets_only else [topics.track_group, topics.outliers_group])
     deleted = _deleted(admin.delete_consumer_groups(groups, request_timeout=2 * TIMEOUT).items())
     if not offsets_only:
         deleted += _deleted(admin.delete_topics(list(topics.sharded), request_timeout=6 * TIMEOUT).items())
@@ -61,7 +64,7 @@ def _deleted(futures: Iterable[tuple[str, Future[Any]]]) -> list[str]:
         except KafkaException as error:
             if (code := error.args[0].code()) == KafkaError.NON_EMPTY_GROUP:
                 raise StateError(
-                    f"{name} still has members: stop every worker, wait 10 s and try again"
+                    f"{name} still has members: stop every worker and sidecar, wait 10 s and try again"
                 ) from None
             if code not in (KafkaError.GROUP_ID_NOT_FOUND, KafkaError.UNKNOWN_TOPIC_OR_PART):
                 raise

@@ -38,7 +38,7 @@ class Subscription:
             raise StateError(f"cannot subscribe to {topics.deltas}: {error.args[0].str()}") from None
         finally:
             broker.close()
-            reader.consumer.close()
+            reader.close()
 
     def poll(self, timeout: float) -> Delta | None:
         """The next delta, or None if there is none within `timeout` seconds."""

@@ -1,6 +1,7 @@
 """A regular look at the input's end offsets and at our topics, which also tells whether Kafka is there."""
 
 import time
+from collections.abc import Collection
 from threading import Event
 
 from confluent_kafka import KafkaException
@@ -11,7 +12,6 @@ from comove.kafka.broker import Broker
 from comove.kafka.clients import TIMEOUT
 from comove.kafka.errors import raise_if_lasting
 from comove.kafka.setup import check_partitions
-from comove.kafka.topics import Topics
 from comove.logs import log
 from comove.pipeline.progress import Survey
 from comove.settings import Settings
@@ -21,11 +21,13 @@ _CHECK_TOPICS_EVERY = 5.0  # seconds
 
 
 class Surveyor:
-    def __init__(self, settings: Settings, broker: Broker) -> None:
-        self._settings, self._broker, self._topics = settings, broker, Topics(settings.name)
+    def __init__(
+        self, settings: Settings, broker: Broker, inputs: Collection[str], own: Collection[str]
+    ) -> None:
+        self._settings, self._broker, self._inputs, self._own = settings, broker, inputs, own
         self._interval = min(max(settings.align.idle_timeout / SECOND / _SURVEYS_PER_TIMEOUT, 0.05), 1.0)
         self.latest = self._survey()
-        self.topic_ids = broker.topic_ids([*self._topics.sharded, *settings.input.topics])
+        self.topic_ids = broker.topic_ids([*own, *inputs])
         self.problem: str | None = None
 
     def run(self, stop: Event) -> None:
@@ -49,14 +51,14 @@ class Surveyor:
 
     def _survey(self) -> Survey:
         at = time.time_ns()
-        return Survey(at, self._broker.ends(self._broker.sources(self._settings.input.topics)))
+        return Survey(at, self._broker.ends(self._broker.sources(self._inputs)))
 
     def _check_topics(self) -> None:
         found = self._broker.topic_ids(self.topic_ids)
         if found != self.topic_ids:
             time.sleep(TIMEOUT)  # a broker that has just started may not know every topic yet
             check_topic_ids(self.topic_ids, self._broker.topic_ids(self.topic_ids))
-        for topic in self._topics.sharded:
+        for topic in self._own:
             if count := self._broker.partitions(topic):
                 check_partitions(topic, count, self._settings.partitions)
 

@@ -16,15 +16,18 @@ class Topics:
         self.deltas = f"{name}.deltas"
         self.clusters = f"{name}.clusters"
         self.families = f"{name}.families"
+        self.alerts = f"{name}.alerts"
+        self.models = f"{name}.models"
         self.dead_letters = f"{name}.dead-letters"
         self.routed = f"{name}.routed"
         self.slices = f"{name}.slices"
         self.checkpoints = f"{name}.checkpoints"
+        self.monitors = f"{name}.monitors"
         self.route_group = f"{name}.route"
         self.track_group = f"{name}.track"
+        self.outliers_group = f"{name}.outliers"
 
-        # A group's records are in the same partition of each of these.
-        self.sharded = {
+        self.of_worker = {
             self.deltas: _PUBLIC,
             self.clusters: _COMPACTED,
             self.families: _COMPACTED_LATER,
@@ -32,4 +35,15 @@ class Topics:
             self.slices: _COMPACTED_LATER,
             self.checkpoints: _COMPACTED,
         }
+        self.of_sidecar = {self.alerts: _PUBLIC, self.models: _COMPACTED, self.monitors: _COMPACTED}
+        self.sharded = self.of_worker | self.of_sidecar  # a group has the same partition in each
         self.all = self.sharded | {self.dead_letters: _PUBLIC}
+
+
+def numbered_key(group: str, number: int) -> bytes:
+    """The key of one of a group's several records on a compacted topic."""
+    return f"{group}/{number}".encode()
+
+
+def group_of(key: bytes) -> str:
+    return key.decode().rpartition("/")[0]

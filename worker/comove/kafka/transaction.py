@@ -8,11 +8,12 @@ from confluent_kafka import KafkaException
 
 from comove.kafka.clients import TIMEOUT, Clients, send
 from comove.kafka.errors import Stopped
-from comove.kafka.topics import Topics
+
+_CHUNK_BYTES = 2**19
 
 
 class Transaction:
-    def __init__(self, clients: Clients, name: str, shard: int, stop: Event) -> None:
+    def __init__(self, clients: Clients, group: str, topic: str, shard: int, stop: Event) -> None:
         """Fence the shard's previous owner, and settle the transaction that it may have left open.
 
         The id belongs to the shard, not to the worker. So whoever is not fenced has seen all that was ever
@@ -20,8 +21,8 @@ class Transaction:
         """
         self.is_open = False
         self._shard, self._stop = shard, stop
-        self._producer = clients.producer({"transactional.id": f"{name}.shard-{shard}"})
-        self._producer.list_topics(Topics(name).deltas, TIMEOUT)  # unconnected, the next call waits 0.5 s
+        self._producer = clients.producer({"transactional.id": f"{group}-{shard}"})
+        self._producer.list_topics(topic, TIMEOUT)  # unconnected, the next call waits 0.5 s
         self._until_answered(self._producer.init_transactions)
 
     def send(self, topic: str, key: bytes | None, value: bytes | None, **more: Any) -> None:
@@ -32,6 +33,13 @@ class Transaction:
         more.setdefault("partition", self._shard)
         send(self._producer, topic, value, key, **more)
 
+    def send_chunks(self, topic: str, key: Callable[[int], bytes], value: bytes, chunks_before: int) -> int:
+        """Replace a value of any size on a compacted topic, and return how many chunks it now has."""
+        chunks = [value[at : at + _CHUNK_BYTES] for at in range(0, len(value), _CHUNK_BYTES)]
+        for number in range(max(len(chunks), chunks_before)):
+            self.send(topic, key(number), chunks[number] if number < len(chunks) else None)
+        return len(chunks)
+
     def flush(self) -> None:
         while self._producer.flush(1.0):
             if self._stop.is_set():
@@ -41,7 +49,7 @@ class Transaction:
         self._until_answered(self._producer.commit_transaction)
         self.is_open = False
 
-    def abandon(self) -> None:
+    def close(self) -> None:
         """Drop what is unsent. The shard's next `Transaction` aborts the rest."""
         self._producer.purge(blocking=False)
 

@@ -1,12 +1,15 @@
 """The settings that apply to each group."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
 from comove.clusters.rules import ClusterRules
 from comove.durations import DAY, HOUR, SECOND
+from comove.outliers.rules import OutlierRules
+
+Rules = TypeVar("Rules")
 
 
 class AlignRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -30,5 +33,16 @@ class Rulebook(Struct, frozen=True):
     overrides: dict[str, GroupRules] = {}  # by shell-style pattern; the first that matches counts
 
     def __getitem__(self, group: str) -> GroupRules:
-        matches = (rules for pattern, rules in self.overrides.items() if fnmatchcase(group, pattern))
-        return next(matches, self.default)
+        return _first_match(self.overrides, group) or self.default
+
+
+class OutlierRulebook(Struct, frozen=True):
+    default: OutlierRules
+    overrides: dict[str, OutlierRules]
+
+    def __getitem__(self, group: str) -> OutlierRules:
+        return _first_match(self.overrides, group) or self.default
+
+
+def _first_match(overrides: dict[str, Rules], group: str) -> Rules | None:
+    return next((rules for pattern, rules in overrides.items() if fnmatchcase(group, pattern)), None)

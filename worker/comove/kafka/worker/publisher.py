@@ -13,10 +13,10 @@ from comove.kafka.clients import MAX_RECORD_BYTES
 from comove.kafka.reader import Reader
 from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
+from comove.kafka.worker import metrics
 from comove.logs import warn_rarely
 from comove.pipeline.group import Outcome
 from comove.pipeline.shard import Rejection
-from comove.web import metrics
 
 _to_json = msgspec.json.encode
 _ANY_PARTITION = -1

@@ -1,24 +1,26 @@
-"""The second stage on Kafka: one shard, from its restore until it is handed on or a transaction fails."""
+"""The second stage on Kafka: one shard's loop of taking packs, closing ticks and committing."""
 
 import time
 from collections.abc import Iterable
 from contextlib import closing
 
-from confluent_kafka import Consumer, KafkaException
-from msgspec import structs
+from confluent_kafka import KafkaException
 
-from comove.kafka.context import Context
-from comove.kafka.publisher import Publisher
-from comove.kafka.reader import Gone, Reader, assign, is_record, offset_of
-from comove.kafka.schedule import SnapshotSchedule
-from comove.kafka.store import Head, Store, lost_state
-from comove.kafka.transaction import Transaction
+from comove.kafka.context import Context, Seat
+from comove.kafka.errors import lost_state
+from comove.kafka.metrics import COMMIT_SECONDS
+from comove.kafka.owner import Mark
+from comove.kafka.reader import Gone, assign, is_record, offset_of
+from comove.kafka.worker import metrics
+from comove.kafka.worker.publisher import Publisher
+from comove.kafka.worker.schedule import SnapshotSchedule
+from comove.kafka.worker.store import Head, Store
 from comove.pipeline.formats import from_bytes
 from comove.pipeline.group import Outcome
 from comove.pipeline.progress import Survey
 from comove.pipeline.route import Pack
+from comove.pipeline.rules import Rulebook
 from comove.pipeline.shard import Shard
-from comove.web import metrics
 
 # In seconds.
 _READ_FOR = 0.1  # before ticks are closed, while packs keep coming
@@ -27,27 +29,23 @@ _COMMIT_PAUSE = 0.02
 _QUIET_COMMIT_PAUSE = 1.0  # while packs are taken but nothing comes of them
 
 
-class Tenure:
-    def __init__(
-        self, context: Context, number: int, transaction: Transaction, reader: Reader, packs: Consumer
-    ) -> None:
+class Tracking:
+    def __init__(self, context: Context, rulebook: Rulebook, seat: Seat) -> None:
         settings, topics = context.settings, context.topics
-        self.committed = Head(settings.partitions, context.surveyor.topic_ids)
-        self._context, self._transaction, self._packs = context, transaction, packs
-        self._shard = Shard(context.rulebook, settings.align)
-        self._store = Store(topics, number, structs.replace(self.committed), context.broker, reader)
-        self._publisher = Publisher(topics, transaction, reader)
+        self._context, self._transaction, self._packs = context, seat.transaction, seat.consumer
+        self._shard = Shard(rulebook, settings.align)
+        empty = Head(settings.partitions, context.surveyor.topic_ids)
+        self._store = Store(topics, seat.number, empty, context.broker, seat.reader)
+        self._publisher = Publisher(topics, seat.transaction, seat.reader)
         self._snapshots = SnapshotSchedule()
-        self._metrics = metrics.ShardMetrics(number)
+        self._metrics = metrics.ShardMetrics(seat.number)
         self._survey: Survey | None = None
-        self._committed_at = 0.0
 
-        with metrics.RESTORE_SECONDS.time():
-            self._store.restore(self._shard)
+        self._store.restore(self._shard)
         self._metrics.skip(self._shard)
-        self._emit(self._shard.groups.follow(context.rulebook, self._store.stored_slices))
+        self._emit(self._shard.groups.follow(rulebook, self._store.stored_slices))
         self._commit()
-        assign(packs, {(topics.routed, number): self._shard.position})
+        assign(seat.consumer, {(topics.routed, seat.number): self._shard.position})
 
     def step(self) -> None:
         self._take_packs()
@@ -61,6 +59,9 @@ class Tenure:
     def finish(self) -> None:
         if self._has_news:
             self._commit()
+
+    def close(self) -> None:
+        self._metrics.remove()
 
     @property
     def _has_news(self) -> bool:
@@ -110,7 +111,7 @@ class Tenure:
 
     def _commit(self) -> None:
         """Output, state and position become visible in one step."""
-        with metrics.COMMIT_SECONDS.time():
+        with COMMIT_SECONDS.time():
             self._publisher.finish()
             if self._snapshots.is_due:
                 with self._snapshots.taking():
@@ -119,4 +120,6 @@ class Tenure:
             self._transaction.commit()
         self._publisher.committed()
         self._metrics.count(self._shard)
-        self.committed, self._committed_at = structs.replace(self._store.head), time.monotonic()
+        head = self._store.head
+        self.committed: Mark = Mark(head.position, str(head.snapshot_at), head.needed_from)
+        self._committed_at: float = time.monotonic()

@@ -8,7 +8,6 @@ the routed topic (the readings that are still open), and is replayed from there.
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from itertools import zip_longest
 
 from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
 from msgspec import Struct, structs
@@ -16,19 +15,19 @@ from msgspec import Struct, structs
 from comove.errors import StateError
 from comove.kafka.broker import Broker
 from comove.kafka.clients import TIMEOUT
+from comove.kafka.errors import lost_state
 from comove.kafka.reader import Gone, Reader, offset_of
 from comove.kafka.setup import check_partitions
 from comove.kafka.surveyor import check_topic_ids
-from comove.kafka.topics import Topics
+from comove.kafka.topics import Topics, group_of, numbered_key
 from comove.kafka.transaction import Transaction
+from comove.kafka.worker import metrics
 from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.group import Outcome, SliceRecord, slots
 from comove.pipeline.packed import Packed
 from comove.pipeline.route import Pack
 from comove.pipeline.shard import Shard, Snapshot
-from comove.web import metrics
 
-_CHUNK_BYTES = 2**19
 _HEAD = b"head"
 
 
@@ -73,7 +72,7 @@ class Store:
 
     def stored_slices(self, groups: set[str]) -> Iterator[SliceRecord]:
         for record in self._scan(self._topics.slices, OFFSET_BEGINNING):
-            if (record.key() or b"").decode().rpartition("/")[0] in groups and (value := record.value()):
+            if group_of(record.key() or b"") in groups and (value := record.value()):
                 yield from_bytes(value, SliceRecord)
 
     def parked(self, offsets: list[int]) -> Iterator[tuple[Packed, int]]:
@@ -87,24 +86,19 @@ class Store:
         """A slice's key comes round again once it has left the window, and compaction does the rest."""
         tracker = outcome.tracker
         if outcome.record:
-            key = f"{tracker.group}/{(tracker.ticks - 1) % slots(tracker.rules)}"
-            transaction.send(self._topics.slices, key.encode(), to_bytes(outcome.record))
+            key = numbered_key(tracker.group, outcome.record.tick % slots(tracker.rules))
+            transaction.send(self._topics.slices, key, to_bytes(outcome.record))
         elif outcome.retired:
             for slot in range(min(tracker.ticks, slots(tracker.rules))):
-                transaction.send(self._topics.slices, f"{tracker.group}/{slot}".encode(), None)
+                transaction.send(self._topics.slices, numbered_key(tracker.group, slot), None)
 
     def write_snapshot(self, shard: Shard, transaction: Transaction) -> None:
         stored, topics, head = to_bytes(shard.save()), self._topics, self.head
         transaction.flush()
         places = [(topics.checkpoints, self._shard), (topics.slices, self._shard)]
         head.snapshot_at, head.slices_from = map(self._broker.ends(places).__getitem__, places)
-        chunks = [stored[at : at + _CHUNK_BYTES] for at in range(0, len(stored), _CHUNK_BYTES)]
-        for number, chunk in zip_longest(range(max(len(chunks), head.chunks)), chunks):
-            transaction.send(topics.checkpoints, b"%d" % number, chunk)
-        head.chunks, head.needed_from = (
-            len(chunks),
-            min([shard.position, *shard.aligner.parked.first_batch()]),
-        )
+        head.chunks = transaction.send_chunks(topics.checkpoints, _chunk_key, stored, head.chunks)
+        head.needed_from = min([shard.position, *shard.aligner.parked.first_batch()])
         metrics.STATE_BYTES.labels(self._shard).set(len(stored))
 
     def write_head(self, shard: Shard, transaction: Transaction) -> None:
@@ -126,7 +120,7 @@ class Store:
         if not (stored_head := latest.get(_HEAD)):
             return None
         head = from_bytes(stored_head, Head)
-        chunks = [chunk for number in range(head.chunks) if (chunk := latest.get(b"%d" % number))]
+        chunks = [chunk for number in range(head.chunks) if (chunk := latest.get(_chunk_key(number)))]
         return (head, b"".join(chunks)) if len(chunks) == head.chunks else None
 
     def _values(self, topic: str, start: int) -> Iterator[bytes]:
@@ -144,8 +138,5 @@ class Store:
         return lost_state(f"{topic}/{self._shard}")
 
 
-def lost_state(partition: str) -> StateError:
-    return StateError(
-        f"records that the state depends on are missing from {partition}; "
-        "stop every worker and run `comove reset`"
-    )
+def _chunk_key(number: int) -> bytes:
+    return b"%d" % number

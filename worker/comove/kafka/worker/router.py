@@ -14,17 +14,15 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition, murmur2
 
 from comove.errors import StateError
-from comove.kafka.broker import Broker
-from comove.kafka.clients import TIMEOUT, Clients, send
+from comove.kafka.clients import TIMEOUT, send
+from comove.kafka.context import Context
 from comove.kafka.errors import persist, raise_if_lasting
 from comove.kafka.reader import Gone, is_record, offset_of, record_time
-from comove.kafka.topics import Topics
+from comove.kafka.worker import metrics
 from comove.logs import log
 from comove.pipeline.formats import to_bytes
 from comove.pipeline.progress import Source
 from comove.pipeline.route import MAX_MESSAGE_BYTES, Pack, refuse, route
-from comove.settings import Settings
-from comove.web import metrics
 
 _BATCH = 2_000  # records; decoding is fastest while they stay in the processor's cache
 _PACK_BYTES = 2**20  # of input
@@ -34,11 +32,12 @@ _COMMIT_EVERY = 1.0
 
 
 class Router:
-    def __init__(self, settings: Settings, clients: Clients, broker: Broker, stop: Event) -> None:
-        self.joined = False
+    def __init__(self, context: Context, stop: Event) -> None:
+        settings, clients = context.settings, context.clients
+        self.problem: str | None = "joining the consumer group"
         self.positions: dict[Source, int] = {}
-        self._settings, self._broker, self._stop = settings, broker, stop
-        self._topics = Topics(settings.name)
+        self._settings, self._broker, self._stop = settings, context.broker, stop
+        self._topics = context.topics
         self._shard_of = lru_cache(100_000)(lambda group: murmur2(group.encode(), settings.partitions))
         self._unreported: dict[Source, set[int]] = {}  # the shards that do not know its position
         self._committed: dict[Source, int] = {}
@@ -148,7 +147,7 @@ class Router:
                         source, oldest, {self._shard_of(str(source)): Pack(source, oldest, oldest=oldest)}
                     )
         consumer.incremental_assign(partitions)
-        self.joined = True
+        self.problem = None
 
     def _revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._commit(2.0, asynchronous=False)

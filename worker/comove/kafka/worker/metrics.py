@@ -1,35 +1,26 @@
-"""Every metric, declared once. No group or stream is ever a label."""
+"""The worker's own metrics."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+from prometheus_client import Counter, Gauge, Histogram
 
 from comove.durations import SECOND
+from comove.kafka.metrics import SHORT
 from comove.pipeline.group import Outcome
-from comove.pipeline.progress import Source
 from comove.pipeline.shard import Shard
 
-disable_created_metrics()  # type: ignore[no-untyped-call]
-
-_SHORT = (0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
 _LONG = (1, 2, 5, 15, 60, 300, 3_600, 86_400)
 
 INPUT_RECORDS = Counter("comove_input_records", "Input records decoded")
-INPUT_LAG = Gauge("comove_input_lag_records", "Input records not yet read, in this worker's partitions")
 READINGS = Counter("comove_readings", "Readings accepted and committed")
 LONE_READINGS = Counter("comove_lone_readings", "Accepted readings whose interval turned out to be no tick")
 DEAD_LETTERS = Counter("comove_dead_letters", "Input records sent to dead letters", ["reason"])
 LATENESS = Histogram("comove_lateness_seconds", "How far late readings lay behind", buckets=_LONG)
-TICK_SECONDS = Histogram("comove_tick_seconds", "Time to align and track one tick", buckets=_SHORT)
+TICK_SECONDS = Histogram("comove_tick_seconds", "Time to align and track one tick", buckets=SHORT)
 DELTAS = Counter("comove_deltas", "Deltas committed", ["type"])
 FAMILY_CHANGES = Counter("comove_family_changes", "Family messages committed")
-COMMIT_SECONDS = Histogram("comove_commit_seconds", "Time to commit a transaction", buckets=_SHORT)
-FAILED_TRANSACTIONS = Counter("comove_failed_transactions", "Times a shard went back to its last commit")
-RESTORE_SECONDS = Histogram("comove_restore_seconds", "Time to restore a shard", buckets=_SHORT)
-REBALANCES = Counter("comove_rebalances", "Times this worker gained or lost shards")
-SHARDS = Gauge("comove_shards", "Shards that this worker owns")
 GROUPS = Gauge("comove_groups", "Groups being tracked", ["shard"])
 CLUSTERS = Gauge("comove_clusters", "Clusters in the present answers", ["shard"])
 OPEN_READINGS = Gauge("comove_open_readings", "Readings whose tick has not closed", ["shard"])
@@ -40,16 +31,6 @@ for _reason in ("unreadable", "late", "future", "lost"):
     DEAD_LETTERS.labels(_reason)
 for _type in ("born", "expanded", "ended", "expired", "overflow"):
     DELTAS.labels(_type)
-
-
-def watch_lag(offsets: Callable[[], tuple[Mapping[Source, int], Mapping[Source, int]]]) -> None:
-    """`offsets` gives the input's ends, and the positions in the partitions that are ours."""
-
-    def lag() -> int:
-        ends, positions = offsets()
-        return sum(max(0, ends.get(source, 0) - position) for source, position in positions.items())
-
-    INPUT_LAG.set_function(lag)
 
 
 class ShardMetrics:

@@ -1,0 +1,92 @@
+"""Keeping one shard going in a thread of its own, so that nothing it does holds up a consumer group."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from threading import Event, Thread
+from typing import NamedTuple, Protocol
+
+from confluent_kafka import KafkaException
+
+from comove.errors import StateError
+from comove.kafka import metrics
+from comove.kafka.context import Context, Seat
+from comove.kafka.errors import raise_if_lasting
+from comove.kafka.reader import Reader
+from comove.kafka.transaction import Transaction
+from comove.logs import log
+
+# In seconds.
+_RETRY_PAUSE = 1.0  # lets a process that was fenced learn that the shard is no longer its own
+_DOUBT_FOR = 120.0
+
+Spawn = Callable[[Callable[[], None]], Thread]
+
+
+class Mark(NamedTuple):
+    """Where a shard stands as of its last commit."""
+
+    position: int
+    hint: str = ""  # for its next restore
+    spent_before: int = 0  # records of its partition that may be deleted
+
+
+class Tenure(Protocol):
+    """A shard's work, from its restore until it is handed on or a transaction fails."""
+
+    committed: Mark
+
+    def step(self) -> None: ...
+
+    def finish(self) -> None:
+        """Commit what has been done."""
+
+    def close(self) -> None: ...
+
+
+class Duty(NamedTuple):
+    topic: str  # whose partitions are the shards
+    group: str  # that hands them out
+    restore: Callable[[Seat], Tenure]
+
+
+class Owner:
+    """After any failure it starts again from the last commit."""
+
+    def __init__(self, context: Context, duty: Duty, number: int, spawn: Spawn) -> None:
+        self.stop = Event()
+        self.tenure: Tenure | None = None
+        self._context, self._duty, self._number = context, duty, number
+        self.thread = spawn(self._run)
+
+    def _run(self) -> None:
+        doubt_until = 0.0
+        while not self.stop.is_set():
+            try:
+                self._serve()
+            except KafkaException as error:
+                raise_if_lasting(cause := error.args[0])
+                metrics.FAILED_TRANSACTIONS.inc()
+                log.warning("shard %d starts again from its last commit: %s", self._number, cause.str())
+            except StateError:  # to a process that has been fenced, its successor's state may look broken
+                if time.monotonic() < doubt_until:
+                    raise
+                doubt_until = time.monotonic() + _DOUBT_FOR
+            self.stop.wait(_RETRY_PAUSE)
+
+    def _serve(self) -> None:
+        clients, duty, began = self._context.clients, self._duty, time.monotonic()
+        with (
+            closing(Transaction(clients, duty.group, duty.topic, self._number, self.stop)) as transaction,
+            closing(Reader(clients, duty.group, self.stop)) as reader,
+            closing(clients.consumer(duty.group)) as consumer,
+            closing(duty.restore(Seat(self._number, transaction, reader, consumer))) as tenure,
+        ):
+            metrics.RESTORE_SECONDS.observe(time.monotonic() - began)
+            self.tenure = tenure
+            try:
+                while not self.stop.is_set():
+                    tenure.step()
+                tenure.finish()
+            finally:
+                self.tenure = None

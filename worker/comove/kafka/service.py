@@ -1,0 +1,107 @@
+"""The life of a long-running process: connect, turn its stages, report its health, and stop."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from threading import Event, Thread
+from typing import Protocol
+
+from comove.kafka import metrics
+from comove.kafka.broker import Broker, Partition
+from comove.kafka.clients import Clients
+from comove.kafka.context import Context
+from comove.kafka.errors import Stopped, persist
+from comove.kafka.surveyor import Surveyor
+from comove.kafka.topics import Topics
+from comove.settings import Settings
+
+_STUCK_AFTER = 120.0  # seconds without a turn of the poll loop
+
+
+class Stage(Protocol):
+    @property
+    def problem(self) -> str | None:
+        """Why it is not ready."""
+
+    @property
+    def positions(self) -> dict[Partition, int]:
+        """How far it has read each of its partitions."""
+
+    def step(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Service(ABC):
+    def __init__(self, settings: Settings, stop: Event) -> None:
+        self.settings, self.stop = settings, stop
+        self.topics, self.clients = Topics(settings.name), Clients(settings.kafka)
+        self._surveyor: Surveyor | None = None
+        self._stages: list[Stage] = []
+        self._turned_at: float | None = None
+        self._failure: BaseException | None = None
+
+    @abstractmethod
+    def connect(self, broker: Broker) -> Surveyor:
+        """Make the topics ready. This is tried until Kafka answers."""
+
+    @abstractmethod
+    def stages(self, context: Context) -> list[Stage]: ...
+
+    def why_unhealthy(self) -> str | None:
+        stuck = self._turned_at is not None and time.monotonic() - self._turned_at > _STUCK_AFTER
+        waits_for_kafka = self._surveyor and self._surveyor.problem  # which a restart would not mend
+        return "the poll loop is stuck" if stuck and not waits_for_kafka else None
+
+    def why_unready(self) -> str | None:
+        if self.stop.is_set():
+            return "stopping"
+        if not (self._surveyor and self._stages):
+            return "starting, or waiting for Kafka or for a topic"
+        return self._surveyor.problem or next((s.problem for s in self._stages if s.problem), None)
+
+    def run(self) -> None:
+        """Work until `stop` is set, which a failure that waiting cannot mend does too."""
+        self._guarded(self._work)
+        self.stop.set()
+        for stage in reversed(self._stages):
+            stage.close()
+
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def spawn(self, work: Callable[[], None]) -> Thread:
+        """A thread whose failure stops the service."""
+        thread = Thread(target=self._guarded, args=(work,), daemon=True)
+        thread.start()
+        return thread
+
+    def _work(self) -> None:
+        broker = Broker(self.clients, self.topics.track_group)
+
+        def attempt() -> Surveyor:
+            broker.log_errors()
+            return self.connect(broker)
+
+        self._surveyor = surveyor = persist(attempt, self.stop)
+        self.spawn(lambda: surveyor.run(self.stop))
+        self._stages = self.stages(Context(self.settings, self.topics, self.clients, broker, surveyor))
+        metrics.INPUT_LAG.set_function(lambda: self._lag(surveyor.latest.ends))
+        while not self.stop.is_set():
+            for stage in self._stages:
+                stage.step()
+            self._turned_at = time.monotonic()
+
+    def _lag(self, ends: dict[Partition, int]) -> int:
+        positions = [item for stage in self._stages for item in list(stage.positions.items())]
+        return sum(max(0, ends.get(partition, 0) - position) for partition, position in positions)
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Stopped:
+            pass
+        except BaseException as error:
+            self._failure = self._failure or error
+            self.stop.set()

@@ -1,0 +1,1 @@
+"""`comove outliers`: slices in, alerts and models out."""

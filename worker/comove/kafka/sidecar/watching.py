@@ -1,0 +1,108 @@
+"""One shard of the sidecar: from its groups' slices to alerts and models."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+from confluent_kafka import Message
+
+from comove.kafka.context import Context, Seat
+from comove.kafka.errors import lost_state
+from comove.kafka.metrics import COMMIT_SECONDS
+from comove.kafka.owner import Mark
+from comove.kafka.reader import Gone, assign, is_record, offset_of
+from comove.kafka.sidecar import metrics
+from comove.kafka.sidecar.store import MonitorStore, Watched
+from comove.kafka.topics import group_of
+from comove.outliers.messages import Alert, Model
+from comove.pipeline.formats import from_bytes
+from comove.pipeline.group import SliceRecord
+from comove.pipeline.watch import Watch
+
+_WORK_FOR = 1.0  # seconds before a commit, while slices keep coming
+
+
+class Watching:
+    def __init__(self, context: Context, seat: Seat) -> None:
+        self._context, self._seat = context, seat
+        self._store = MonitorStore(context, seat)
+        self._groups, resume_at = self._store.restore()
+        place = context.topics.slices, seat.number
+        self._position = max(resume_at, context.broker.starts([place])[place])
+        self.committed = Mark(self._position)
+        self._changed: set[str] = set()  # groups that gave something since the last commit
+        self._counts: Counter[str] = Counter()
+        assign(seat.consumer, {place: self._position})
+        self._show()
+
+    def step(self) -> None:
+        event, until = self._seat.consumer.poll(0.1), time.monotonic() + _WORK_FOR
+        while event is not None:
+            try:
+                if is_record(event):
+                    self._take(event)
+                self._position = offset_of(event) + (not event.error())
+            except Gone as gone:
+                raise lost_state(str(gone)) from None
+            event = self._seat.consumer.poll(0) if time.monotonic() < until else None
+        self.finish()
+
+    def finish(self) -> None:
+        for group in self._changed.union(self._store.overdue()):
+            self._store.write(group, self._groups[group])
+        if self._seat.transaction.is_open:
+            with COMMIT_SECONDS.time():
+                self._store.write_head(self._position)
+                self._seat.transaction.commit()
+            self._show()
+        self.committed = Mark(self._position)
+
+    def close(self) -> None:
+        for gauge in metrics.FIRING, metrics.PEER_GROUPS:
+            with suppress(KeyError):
+                gauge.remove(self._seat.number)
+
+    def _take(self, record: Message) -> None:
+        group, offset, value = group_of(record.key() or b""), offset_of(record), record.value()
+        watched = self._groups.get(group)
+        if watched and offset < watched.position:
+            return
+        if value is None:  # the worker has retired the group
+            if watched:
+                self._publish(self._groups.pop(group), watched.watch.monitor.close(watched.ts))
+                self._seat.transaction.send(self._context.topics.models, group.encode(), None)
+                self._store.delete(group, watched)
+                self._changed.discard(group)
+            return
+        if not watched:
+            watched = self._groups[group] = Watched(Watch(group, self._context.settings.outliers[group]))
+        new, began = from_bytes(value, SliceRecord).load(), time.perf_counter()
+        messages = watched.watch.push(new)
+        watched.position, watched.ts = offset + 1, new.ts
+        self._store.note_unsaved(group, offset)
+        if messages:
+            metrics.FIT_SECONDS.observe(time.perf_counter() - began)
+            self._publish(watched, messages)
+            self._changed.add(group)
+
+    def _publish(self, watched: Watched, messages: Sequence[Alert | Model]) -> None:
+        for message in messages:
+            if isinstance(message, Alert):
+                topic = self._context.topics.alerts
+                self._counts[message.status] += 1
+            else:
+                topic, watched.peer_groups = self._context.topics.models, len(message.clusters)
+            self._seat.transaction.send(topic, message.group.encode(), msgspec.json.encode(message))
+
+    def _show(self) -> None:
+        if self._changed:
+            metrics.LAST_FIT.set_to_current_time()
+        for status, count in self._counts.items():
+            metrics.ALERTS.labels(status).inc(count)
+        groups = self._groups.values()
+        metrics.FIRING.labels(self._seat.number).set(sum(w.watch.monitor.firing for w in groups))
+        metrics.PEER_GROUPS.labels(self._seat.number).set(sum(w.peer_groups for w in groups))
+        self._counts.clear()
+        self._changed.clear()
