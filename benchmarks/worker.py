@@ -43,28 +43,23 @@ def deployment(address, **cluster):
             deleted.result()
 
 
-def send_ticks(
-    site, ticks, streams, groups=1, per_message=1, ts=None, only=None, rng=np.random.default_rng(0)
-):
-    """Noise, in which each group's first six streams move together. Streams go round the partitions."""
-    names, produce = [f"s{n}" for n in range(streams)], site.producer.produce
+def send_ticks(site, ticks, streams, per_message=1, block=None, grouped=False):
+    """Noise, in which the first six streams of each block move together. Each block may be a group."""
+    names, block = [f"s{n}" for n in range(streams)], block or streams
+    groups = [f"g{n // block * grouped}" for n in range(streams)]
     for tick in ticks:
-        stamp = ts or START + 1000 * tick
-        for group in (f"g{n}" for n in range(groups)):
-            values = [tick] * 6 + rng.integers(0, 1000, streams - 6).tolist()
-            for number, at in enumerate(range(0, streams, per_message)):
-                if only is not None and number % PARTITIONS != only:
-                    continue
-                if per_message == 1:
-                    message = {"group": group, "stream": names[at], "ts": stamp, "value": values[at]}
-                else:
-                    span = slice(at, at + per_message)
-                    message = {
-                        "group": group,
-                        "ts": stamp,
-                        "values": dict(zip(names[span], values[span], strict=True)),
-                    }
-                produce(site.input, orjson.dumps(message), names[at], number % PARTITIONS)
+        values = np.random.default_rng(tick).integers(0, 1000, (streams // block, block))
+        values[:, :6] = values[:, :1]
+        values = (values + 1000 * np.arange(len(values))[:, None]).ravel().tolist()
+        for number, at in enumerate(range(0, streams, per_message)):
+            message = {"group": groups[at], "ts": START + 1000 * tick}
+            if per_message == 1:
+                message |= {"stream": names[at], "value": values[at]}
+            else:
+                message["values"] = dict(
+                    zip(*(c[at : at + per_message] for c in (names, values)), strict=True)
+                )
+            site.producer.produce(site.input, orjson.dumps(message), names[at], number % PARTITIONS)
         site.producer.poll(0)
     site.producer.flush()
 
@@ -101,31 +96,35 @@ def bare_loop(site, readings):
     return readings / seconds
 
 
-def backlog_rate(address, ticks, streams, groups=1, per_message=1):
-    """From the worker's being ready to the commit of the last tick that the backlog itself closes."""
+def backlog_rate(address, label, ticks, streams, **shape):
+    """From the worker's finding the topics to the commit of the last tick that the backlog itself closes."""
     with deployment(address) as site:
-        send_ticks(site, range(ticks), streams, groups, per_message)
-        bare = bare_loop(site, readings := ticks * streams * groups)
+        send_ticks(site, range(ticks), streams, **shape)
+        bare = bare_loop(site, readings := ticks * streams)
+        deltas = (ticks - 5) * streams // shape.get("block", streams)
         worker = site.start()
         wait_until(lambda: "reading " in worker.log)
         began, spent = time.perf_counter(), processor_seconds(worker)
-        wait_until(lambda: worker.metric("comove_deltas_total") >= groups * (ticks - 5), 600, every=0.1)
+        wait_until(lambda: worker.metric("comove_deltas_total") >= deltas, 600, every=0.1)
         rate = readings / (time.perf_counter() - began)
         cost = (processor_seconds(worker) - spent) / readings
         print(
-            f"{groups:,} x {streams:,} streams, {per_message:,} a message: {rate / 1e6:.2f} M readings/s, "
-            f"{rate / bare:.0%} of the bare loop's {bare / 1e6:.2f} M; {cost * 1e9:,.0f} ns of processor a "
-            f"reading; {peak_megabytes(worker):.0f} MB"
+            f"{label}: {rate / 1e6:.2f} M readings/s, {rate / bare:.0%} of the bare loop's {bare / 1e6:.2f} M; "
+            f"{cost * 1e9:,.0f} ns of processor a reading; {peak_megabytes(worker):.0f} MB"
         )
+        return rate
 
 
 def throughput(address):
-    backlog_rate(address, 300, 30_000)
-    backlog_rate(address, 1000, 30_000, per_message=1000)
+    backlog_rate(address, "one reading a message", 300, 30_000)
+    backlog_rate(address, "1,000 readings a message", 1000, 30_000, per_message=1000)
 
 
 def groups(address):
-    backlog_rate(address, 60, 20, groups=5000)
+    """The same readings and clusters, in one group and in many."""
+    one = backlog_rate(address, "one group of 100,000", 60, 100_000, block=20)
+    many = backlog_rate(address, "5,000 groups of 20", 60, 100_000, block=20, grouped=True)
+    print(f"many groups run at {many / one:.0%} of the rate of one")
 
 
 def latency(address):

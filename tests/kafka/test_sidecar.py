@@ -34,7 +34,7 @@ def test_alerts_are_those_of_a_replay_through_crashes_and_rebalances(site, tmp_p
         if (message := json.loads(line))["type"] == "alert":
             expected[message["group"]].append(line)
     told = [(alert["stream"], alert["status"]) for alert in map(json.loads, expected["a"])]
-    assert told == [("s3", "firing"), ("s3", "resolved"), ("s7", "firing")]
+    assert sorted(told) == [("s3", "firing"), ("s3", "resolved"), ("s7", "firing")]
 
     worker = site.start().ready()
     steps = ["MonitorStore.write", "Transaction.commit", "MonitorStore.write_head", "Transaction.commit"]

@@ -30,7 +30,7 @@ _SETTINGS = {
     "outliers": {"every": 3, "window": 30},
     "http": {"listen": "127.0.0.1:0"},
 }
-_HEAD_START = 12  # ticks sent at once, so that there is soon something to see
+_HEAD_START = 14  # ticks sent at once, so that there is soon something to see
 _WELCOME = """\
 A simulated server room sends the CPU load of {hosts} hosts to an embedded Kafka broker, once a second.
 The web, db and cache hosts each share a load; the batch hosts do not. comove is told none of this.
@@ -49,7 +49,7 @@ def main(args: Namespace, _: Settings) -> None:
     for topic in settings.input.topics:
         broker.create(topic)
     rulebook = settings.rulebook()
-    print(_WELCOME.format(hosts=sum(fleet.SERVICES.values()) + fleet.LONERS, rules=rulebook.default.cluster))
+    print(_WELCOME.format(hosts=sum(fleet.SERVICES.values()), rules=rulebook.default.cluster))
     sys.stdout.flush()
     warm_up(rulebook)
 

@@ -1,5 +1,6 @@
 """`comove`: parse the flags, load the settings, run the command, and report its failure."""
 
+import gc
 import logging
 import os
 import sys
@@ -10,6 +11,7 @@ from comove.errors import ComoveError
 from comove.logs import log
 from comove.settings import load_settings
 
+_OBJECTS_PER_COLLECTION = 100_000  # at the usual 700, every batch of records sets off several
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as shells report those signals
 
 
@@ -23,6 +25,7 @@ def main() -> None:
         parser.exit(2, parser.format_help())
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     status = 0
     try:
         settings = load_settings(args.config, settings_given(args))

@@ -21,7 +21,7 @@ class Narrator:
         self._growing: dict[str, str] = {}  # each cluster's streams, in words
 
     def lines(self, messages: Iterable[bytes]) -> Iterator[str]:
-        for message in map(read_message, messages):
+        for message in sorted(map(read_message, messages), key=lambda message: message.ts):
             if told := self._tell(message):
                 when = _EPOCH + timedelta(milliseconds=message.ts)
                 yield _printable(f"{when:%Y-%m-%d %H:%M:%S}  {message.group}  {told}") + "\n"

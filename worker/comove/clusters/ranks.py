@@ -15,11 +15,29 @@ from comove.numbering import number_distinct
 RANK, REACH, BUCKET = 0, 1, 2  # the rows of a ranked slice
 MISSING = 0  # in each row; ranks and buckets count from 1
 
+_FEW = 64
+
 
 def rank_slice(values: Floats, alpha: float, ranked: Indices) -> None:
     """Fill the three rows of `ranked`. Only distinct values are sorted, and real data has few."""
+    if (distinct := _rank_if_few(values, alpha, ranked)) is not None:
+        _spread(distinct, distinct.argsort(), alpha, ranked)
+
+
+@kernel
+def _rank_if_few(values: Floats, alpha: float, ranked: Indices) -> Floats | None:
+    """Many distinct values are returned instead, for NumPy to sort."""
     distinct = _distinct_values(values, ranked)
-    _spread(distinct, distinct.argsort(), alpha, ranked)
+    if len(distinct) > _FEW:
+        return distinct
+    order = np.empty(len(distinct), np.int64)
+    for number in range(len(distinct)):
+        lower = 0
+        for other in range(len(distinct)):
+            lower += distinct[other] < distinct[number]
+        order[lower] = number
+    _spread(distinct, order, alpha, ranked)
+    return None
 
 
 @kernel

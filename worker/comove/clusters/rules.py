@@ -11,7 +11,7 @@ UNLIMITED = 10**18
 MAX_TICKS = 10_000  # of anything for which a value is kept for every stream at every tick
 
 
-class ClusterRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ClusterRules(Struct, frozen=True, cache_hash=True, kw_only=True, forbid_unknown_fields=True):
     alpha: Annotated[float, Meta(ge=0, description="largest difference between two members at a tick")]
     min_streams: Annotated[int, Meta(ge=2, le=10**9, description="fewest members of a cluster")] = 3
     min_ticks: Annotated[int, Meta(ge=1, le=MAX_TICKS, description="fewest consecutive ticks")] = 5

@@ -1,7 +1,6 @@
 """A tracker's state as plain data. It is part of the stored format, so it says nothing of how we search."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -10,7 +9,7 @@ from comove.clusters.answer import Entry
 from comove.clusters.deltas import Stream
 
 
-class Slice(NamedTuple):
+class Slice(Struct, frozen=True, gc=False):
     """A group's reported values at one tick. NaN is missing."""
 
     ts: int

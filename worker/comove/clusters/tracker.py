@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
-import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 from numpy.typing import ArrayLike
 
 from comove.arrays import Floats
@@ -47,7 +47,7 @@ class Tracker:
 
     @classmethod
     def of(cls, group: str, rules: ClusterRules, seq: int = 0) -> Self:
-        return cls(group=group, seq=seq, **msgspec.structs.asdict(rules))
+        return cls(group=group, seq=seq, **asdict(rules))
 
     @property
     def clusters(self) -> list[Cluster]:
@@ -101,7 +101,7 @@ class Tracker:
                 )
                 answer.check_size(tick, step)
             except Refused as refusal:
-                new = self._recent[-1] = new._replace(refused=refusal.args[0])
+                new = self._recent[-1] = replace(new, refused=refusal.args[0])
         deltas: list[Delta] = []
         if new.refused:
             deltas.append(answer.overflow(new.ts, new.refused))
@@ -120,9 +120,9 @@ class Tracker:
         successor = self.of(self.group, rules)
         successor.ticks = self.ticks - len(stored)
         for old in stored[: -rules.window]:  # these only serve to prepare the window's values
-            successor._take(old._replace(refused="window"))
+            successor._take(replace(old, refused="window"))
         for old in stored[-rules.window :]:
-            successor.push(old._replace(refused=None))
+            successor.push(replace(old, refused=None))
         return successor, deltas + successor._answer.announce(self.latest.ts, self.seq)
 
     def save(self) -> TrackerState:

@@ -6,9 +6,10 @@ from itertools import count
 import numpy as np
 
 GROUP = "servers"
-SERVICES = {"web": 6, "db": 4, "cache": 5}
-LONERS = 9
+SERVICES = {"web": 8, "db": 7, "cache": 7, "batch": 10}
 
+_JITTER = {"batch": 12.0}  # points by which hosts differ at most; these take jobs as they come
+_USUAL_JITTER = 0.4
 _STRAY_EVERY = 20  # ticks
 _STRAY_FOR = 30
 
@@ -17,16 +18,15 @@ def cpu_loads(seed: int | None = None) -> Iterator[dict[str, float]]:
     """Each host's CPU load in percent, tick after tick, without end."""
     rng = np.random.default_rng(seed)
     names = [f"{service}-{n}" for service, hosts in SERVICES.items() for n in range(1, hosts + 1)]
-    herded = len(names)
-    names += [f"batch-{n}" for n in range(1, LONERS + 1)]
-    load_of = np.repeat(np.arange(len(SERVICES) + LONERS), [*SERVICES.values(), *[1] * LONERS])
-    usual, swing = rng.uniform(25, 55, load_of[-1] + 1), rng.normal(0, 5, load_of[-1] + 1)
+    service_of = np.repeat(np.arange(len(SERVICES)), list(SERVICES.values()))
+    jitter = np.array([_JITTER.get(service, _USUAL_JITTER) for service in SERVICES])[service_of]
+    usual, swing = rng.uniform(35, 50, len(SERVICES)), np.zeros(len(SERVICES))
     strays: dict[int, int] = {}  # host -> the tick at which it comes back
-    for tick in count():
-        swing = 0.9 * swing + rng.normal(0, 2.5, len(swing))
-        loads = (usual + swing)[load_of] + rng.uniform(-0.4, 0.4, len(names))
-        if tick % _STRAY_EVERY == _STRAY_EVERY - 1:
-            strays[int(rng.integers(herded))] = tick + _STRAY_FOR
+    for tick in count(1):
+        swing = 0.8 * swing + rng.normal(0, 3, len(swing))
+        loads = (usual + swing)[service_of] + rng.uniform(-jitter, jitter)
+        if tick % _STRAY_EVERY == 0:
+            strays[int(rng.choice(np.flatnonzero(jitter == _USUAL_JITTER)))] = tick + _STRAY_FOR
         strays = {host: back for host, back in strays.items() if back > tick}
         loads[list(strays)] += 20
         yield dict(zip(names, loads.clip(0, 100).round(1).tolist(), strict=True))

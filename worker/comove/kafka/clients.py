@@ -12,6 +12,8 @@ from comove.logs import warn_rarely
 MAX_RECORD_BYTES = 64 * 2**20  # of our topics: one delta may name every stream of a group
 TIMEOUT = 5.0  # seconds, for one request
 
+Headers = list[tuple[str, str | bytes | None]]
+_BY_KEY = -1
 _Client = TypeVar("_Client")
 _DEFAULTS = {"client.id": "comove", "log_level": 2, "reconnect.backoff.max.ms": 1_000}
 _CONSUMER_DEFAULTS = {
@@ -76,10 +78,17 @@ def _report(error: KafkaError) -> None:
     warn_rarely(error.name(), "Kafka: %s", error.str())
 
 
-def send(producer: Producer, topic: str, value: bytes | None, key: bytes | None = None, **more: Any) -> None:
+def send(
+    producer: Producer,
+    topic: str,
+    value: bytes | None,
+    key: bytes | None = None,
+    partition: int = _BY_KEY,
+    headers: Headers | None = None,
+) -> None:
     """Produce a record, waiting while the producer's queue is full."""
     while True:
         try:
-            return producer.produce(topic, value, key, **more)
+            return producer.produce(topic, value, key, partition, headers=headers)
         except BufferError:
             producer.poll(0.05)

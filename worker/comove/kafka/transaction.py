@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from threading import Event
-from typing import Any
 
 from confluent_kafka import KafkaException
 
-from comove.kafka.clients import TIMEOUT, Clients, send
+from comove.kafka.clients import TIMEOUT, Clients, Headers, send
 from comove.kafka.errors import Stopped
 
 _CHUNK_BYTES = 2**19
@@ -25,13 +24,16 @@ class Transaction:
         self._producer.list_topics(topic, TIMEOUT)  # unconnected, the next call waits 0.5 s
         self._until_answered(self._producer.init_transactions)
 
-    def send(self, topic: str, key: bytes | None, value: bytes | None, **more: Any) -> None:
-        """To the shard's own partition, unless `more` names another."""
+    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
+        """To the shard's own partition."""
         if not self.is_open:
-            self._producer.begin_transaction()
-            self.is_open = True
-        more.setdefault("partition", self._shard)
-        send(self._producer, topic, value, key, **more)
+            self._begin()
+        send(self._producer, topic, value, key, self._shard)
+
+    def send_by_key(self, topic: str, key: bytes | None, value: bytes | None, headers: Headers) -> None:
+        if not self.is_open:
+            self._begin()
+        send(self._producer, topic, value, key, headers=headers)
 
     def send_chunks(self, topic: str, key: Callable[[int], bytes], value: bytes, chunks_before: int) -> int:
         """Replace a value of any size on a compacted topic, and return how many chunks it now has."""
@@ -52,6 +54,10 @@ class Transaction:
     def close(self) -> None:
         """Drop what is unsent. The shard's next `Transaction` aborts the rest."""
         self._producer.purge(blocking=False)
+
+    def _begin(self) -> None:
+        self._producer.begin_transaction()
+        self.is_open = True
 
     def _until_answered(self, call: Callable[[float], None]) -> None:
         while True:

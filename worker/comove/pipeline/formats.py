@@ -10,11 +10,12 @@ from comove.errors import StateError
 VERSION = 1
 
 Record = TypeVar("Record", bound=msgspec.Struct)
+_PREFIX, _encode = bytes([VERSION]), msgspec.msgpack.Encoder().encode
 _decoder = cache(msgspec.msgpack.Decoder)
 
 
 def to_bytes(record: msgspec.Struct) -> bytes:
-    return bytes([VERSION]) + msgspec.msgpack.encode(record)
+    return _PREFIX + _encode(record)
 
 
 def from_bytes(stored: bytes, shape: type[Record]) -> Record:

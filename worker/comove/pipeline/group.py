@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from msgspec import Struct
@@ -17,6 +17,7 @@ from comove.clusters.state import Slice, TrackerState
 from comove.clusters.tracker import Tracker
 from comove.pipeline.names import join_names, split_names
 
+_DOUBLE = np.dtype("<f8")
 _SLOT_STEP = 512  # most changes of `window` then leave each slice's slot as it is
 
 
@@ -31,11 +32,11 @@ class SliceRecord(Struct):
     refused: str | None
 
     def load(self) -> Slice:
-        values = np.frombuffer(self.values, "<f8").astype(np.float64)
+        values = np.frombuffer(self.values, _DOUBLE).astype(np.float64)
         return Slice(self.ts, _split(self.streams), values, self.refused)
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, gc=False):
     """What happened to a group at one moment."""
 
     tracker: Tracker
@@ -58,13 +59,15 @@ class Group:
         self._joined = b""
 
     def push(self, new: Slice, settled: bool = False) -> Outcome:
-        deltas = self.tracker.push(new, settled)
-        ts, streams, values, refused = self.tracker.latest
-        if streams is not self._listed:
-            self._listed, self._joined = streams, join_names(cast(Sequence[str], streams))
-        stored = values.astype("<f8", copy=False).tobytes()
-        record = SliceRecord(self.tracker.group, self.tracker.ticks - 1, ts, self._joined, stored, refused)
-        return Outcome(self.tracker, deltas, self.families.update(ts, deltas), record)
+        tracker = self.tracker
+        deltas = tracker.push(new, settled)
+        if new.streams is not self._listed:
+            self._listed, self._joined = new.streams, join_names(cast(Sequence[str], new.streams))
+        values = np.asarray(new.values, _DOUBLE).tobytes()
+        record = SliceRecord(
+            tracker.group, tracker.ticks - 1, new.ts, self._joined, values, tracker.latest.refused
+        )
+        return Outcome(tracker, deltas, self.families.update(new.ts, deltas), record)
 
     def retire(self) -> Outcome:
         dissolved = self.families.retire(self.tracker.latest.ts)
@@ -97,6 +100,7 @@ def slices_needed(rules: ClusterRules) -> int:
     return rules.window + ticks_remembered(rules)
 
 
+@lru_cache
 def slots(rules: ClusterRules) -> int:
     """How many of a group's slices the slices topic keeps."""
     return -(-slices_needed(rules) // _SLOT_STEP) * _SLOT_STEP

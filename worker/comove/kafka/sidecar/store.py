@@ -20,7 +20,6 @@ from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.watch import Watch
 
 _HEAD = b"head"
-_MOST_UNSAVED = 60.0  # seconds; a group that is slow to its next fit would hold back the head
 
 
 class SidecarHead(Struct):
@@ -68,9 +67,10 @@ class MonitorStore:
     def note_unsaved(self, group: str, offset: int) -> None:
         self._unsaved.setdefault(group, (offset, time.monotonic()))
 
-    def overdue(self) -> list[str]:
-        oldest_first, limit = self._unsaved.items(), time.monotonic() - _MOST_UNSAVED
-        return [group for group, _ in takewhile(lambda item: item[1][1] < limit, oldest_first)]
+    def unsaved(self, seconds: float) -> list[str]:
+        """The groups that have had slices for this long that are not stored."""
+        oldest_first, limit = self._unsaved.items(), time.monotonic() - seconds
+        return [group for group, _ in takewhile(lambda item: item[1][1] <= limit, oldest_first)]
 
     def write(self, group: str, watched: Watched) -> None:
         state = watched.watch.monitor.save()

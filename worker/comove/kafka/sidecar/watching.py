@@ -22,6 +22,7 @@ from comove.pipeline.group import SliceRecord
 from comove.pipeline.watch import Watch
 
 _WORK_FOR = 1.0  # seconds before a commit, while slices keep coming
+_MOST_UNSAVED = 60.0  # seconds; a group that is slow to its next fit would make restores long
 
 
 class Watching:
@@ -50,7 +51,7 @@ class Watching:
         self.finish()
 
     def finish(self) -> None:
-        for group in self._changed.union(self._store.overdue()):
+        for group in self._changed.union(self._store.unsaved(_MOST_UNSAVED)):
             self._store.write(group, self._groups[group])
         if self._seat.transaction.is_open:
             with COMMIT_SECONDS.time():
@@ -75,6 +76,9 @@ class Watching:
                 self._seat.transaction.send(self._context.topics.models, group.encode(), None)
                 self._store.delete(group, watched)
                 self._changed.discard(group)
+                self._changed.update(
+                    self._store.unsaved(seconds=0)
+                )  # so that no restore meets its slices again
             return
         if not watched:
             watched = self._groups[group] = Watched(Watch(group, self._context.settings.outliers[group]))

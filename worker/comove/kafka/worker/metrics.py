@@ -1,14 +1,11 @@
 """The worker's own metrics."""
 
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from comove.durations import SECOND
-from comove.kafka.metrics import SHORT
-from comove.pipeline.group import Outcome
 from comove.pipeline.shard import Shard
 
 _LONG = (1, 2, 5, 15, 60, 300, 3_600, 86_400)
@@ -18,7 +15,8 @@ READINGS = Counter("comove_readings", "Readings accepted and committed")
 LONE_READINGS = Counter("comove_lone_readings", "Accepted readings whose interval turned out to be no tick")
 DEAD_LETTERS = Counter("comove_dead_letters", "Input records sent to dead letters", ["reason"])
 LATENESS = Histogram("comove_lateness_seconds", "How far late readings lay behind", buckets=_LONG)
-TICK_SECONDS = Histogram("comove_tick_seconds", "Time to align and track one tick", buckets=SHORT)
+TICKS = Counter("comove_ticks", "Ticks tracked")
+TRACKING_SECONDS = Counter("comove_tracking_seconds", "Time spent on those ticks")
 DELTAS = Counter("comove_deltas", "Deltas committed", ["type"])
 FAMILY_CHANGES = Counter("comove_family_changes", "Family messages committed")
 GROUPS = Gauge("comove_groups", "Groups being tracked", ["shard"])
@@ -57,13 +55,6 @@ class ShardMetrics:
         if groups:
             newest = aligner.directory.groups.rows["closed"].max()
             EVENT_LAG.labels(self._label).set(time.time() - newest / SECOND)
-
-    def timed(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
-        began = time.perf_counter()
-        for outcome in outcomes:
-            TICK_SECONDS.observe(time.perf_counter() - began)
-            yield outcome
-            began = time.perf_counter()
 
     def remove(self) -> None:
         for gauge in GROUPS, CLUSTERS, OPEN_READINGS, EVENT_LAG, STATE_BYTES:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import groupby
+from typing import cast
 
 import msgspec
 from confluent_kafka import Message
@@ -9,7 +10,7 @@ from confluent_kafka import Message
 from comove.clusters.deltas import Born, Cluster, Delta, Ended, Expired, Overflow
 from comove.clusters.tracker import Tracker
 from comove.durations import SECOND
-from comove.kafka.clients import MAX_RECORD_BYTES
+from comove.kafka.clients import MAX_RECORD_BYTES, Headers
 from comove.kafka.reader import Reader
 from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
@@ -19,7 +20,6 @@ from comove.pipeline.group import Outcome
 from comove.pipeline.shard import Rejection
 
 _to_json = msgspec.json.encode
-_ANY_PARTITION = -1
 
 
 class Publisher:
@@ -95,10 +95,9 @@ class Publisher:
         (topic, partition), offset, reason, detail, _ = rejection
         origin = f"{topic}/{partition}/{offset}"
         warn_rarely(reason, "%s goes to %s as %s: %r", origin, self._topics.dead_letters, reason, detail)
-        headers = [("reason", reason), ("detail", detail), ("origin", origin)]
-        key, value, own = None, None, []
+        headers: Headers = [("reason", reason), ("detail", detail), ("origin", origin)]
+        key = value = None
         if original is not None and len(original) < MAX_RECORD_BYTES // 2:
-            key, value, own = original.key(), original.value(), list(original.headers() or ())
-        self._transaction.send(
-            self._topics.dead_letters, key, value, headers=own + headers, partition=_ANY_PARTITION
-        )
+            key, value = original.key(), original.value()
+            headers[:0] = cast(Headers, original.headers() or [])
+        self._transaction.send_by_key(self._topics.dead_letters, key, value, headers)

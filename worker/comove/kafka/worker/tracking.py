@@ -1,7 +1,6 @@
 """The second stage on Kafka: one shard's loop of taking packs, closing ticks and committing."""
 
 import time
-from collections.abc import Iterable
 from contextlib import closing
 
 from confluent_kafka import KafkaException
@@ -43,7 +42,7 @@ class Tracking:
 
         self._store.restore(self._shard)
         self._metrics.skip(self._shard)
-        self._emit(self._shard.groups.follow(rulebook, self._store.stored_slices))
+        self._emit(*self._shard.groups.follow(rulebook, self._store.stored_slices))
         self._commit()
         assign(seat.consumer, {(topics.routed, seat.number): self._shard.position})
 
@@ -84,7 +83,7 @@ class Tracking:
         if (survey := self._context.surveyor.latest) is not self._survey:
             self._survey = survey
             self._shard.aligner.progress.observe(survey, time.time_ns())
-            self._emit(self._shard.retire_silent())
+            self._emit(*self._shard.retire_silent())
             self._metrics.show(self._shard)
 
     def _close_ticks(self) -> None:
@@ -96,14 +95,17 @@ class Tracking:
         except KafkaException:
             return
         if (bounds := aligner.complete(time.time_ns())) is not None:
-            until = time.monotonic() + _TRACK_FOR
+            began, ticks = time.monotonic(), 0
             with closing(self._shard.close(bounds, self._store.parked)) as outcomes:
-                for outcome in self._metrics.timed(outcomes):
-                    self._emit([outcome])
-                    if time.monotonic() >= until:
+                for outcome in outcomes:
+                    self._emit(outcome)
+                    ticks += 1
+                    if time.monotonic() >= began + _TRACK_FOR:
                         break
+            metrics.TICKS.inc(ticks)
+            metrics.TRACKING_SECONDS.inc(time.monotonic() - began)
 
-    def _emit(self, outcomes: Iterable[Outcome]) -> None:
+    def _emit(self, *outcomes: Outcome) -> None:
         for outcome in outcomes:
             self._publisher.publish(outcome)
             self._store.write_slices(outcome, self._transaction)
