@@ -64,7 +64,7 @@ def real(shared, seed):
 
 
 def shifts(shared, seed):
-    for size, ticks in ((3, 1), (30, 1), (3000, 1), (10, 30)):
+    for size, ticks in ((0, 1), (3, 1), (30, 1), (3000, 1), (10, 30)):
         made = [generators(shared).fleet(300, 200, seed=seed + i)[0] for i in range(10)]
         for i, x in enumerate(made):
             x += size * ((np.arange(x.shape[1]) - ONSET - i) / ticks).clip(0, 1)

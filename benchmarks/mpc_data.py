@@ -17,7 +17,7 @@ VMS_TICK = 300  # seconds between the readings of vms-long
 def parse_arguments(description, parts):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("shared", type=Path, help="the folder with tools/fleets.py and data/")
-    parser.add_argument("--seed", type=int, default=1000, help="first seed; those under 1000 were tuned on")
+    parser.add_argument("--seed", type=int, default=2000, help="first seed; those under 2000 were tuned on")
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     arguments = parser.parse_args()
     print(f"first seed {arguments.seed}, OMP_NUM_THREADS={os.environ.get('OMP_NUM_THREADS', 'unset')}")

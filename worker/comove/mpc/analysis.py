@@ -20,7 +20,8 @@ STOPPED = 4.0  # a run this surprising is the explanation, whatever else it caus
 
 class Symptom(NamedTuple):
     least_spread: float
-    """From the fleet's median to its 90th percentile: about that of Gaussian noise."""
+    """From the fleet's median to its 90th percentile: that of plain noise, or more where a small
+    fleet is apt to understate it."""
     weight: float
     """More for what healthy streams seldom do, less for ways in which they simply differ."""
     kind: Kind
@@ -31,9 +32,9 @@ SYMPTOMS = {
     "shift": Symptom(0.7, 1.0, "drift"),
     "break": Symptom(0.25, 1.0, "drift"),
     "pattern": Symptom(0.7, 0.8, "shape"),
-    "unrest": Symptom(0.7, 1.2, "noise"),
-    "noise": Symptom(0.7, 1.5, "noise"),
-    "spikes": Symptom(0.2, 1.3, "spike"),
+    "unrest": Symptom(0.8, 1.2, "noise"),
+    "noise": Symptom(0.9, 1.5, "noise"),
+    "spikes": Symptom(0.28, 1.3, "spike"),
     "energy": Symptom(0.25, 1.0, "noise"),
     "level": Symptom(0.4, 0.8, "level"),
     "leverage": Symptom(0.4, 0.8, "shape"),
