@@ -122,8 +122,8 @@ def throughput(address):
 
 def groups(address):
     """The same readings and clusters, in one group and in many."""
-    one = backlog_rate(address, "one group of 100,000", 60, 100_000, block=20)
-    many = backlog_rate(address, "5,000 groups of 20", 60, 100_000, block=20, grouped=True)
+    one = backlog_rate(address, "one group of 100,000", 150, 100_000, block=20)
+    many = backlog_rate(address, "5,000 groups of 20", 150, 100_000, block=20, grouped=True)
     print(f"many groups run at {many / one:.0%} of the rate of one")
 
 
@@ -146,7 +146,7 @@ def latency(address):
             idle = (processor_seconds(worker) - spent) / 10
             median, tail = np.percentile(waits[10:], [50, 99])
             print(
-                f"{streams:,} streams: median {median:.0f} ms, 99% {tail:.0f} ms; then idle at {idle:.1%} of a core"
+                f"{streams:,} streams: median {median:.0f} ms, 99% {tail:.0f} ms; idle, {idle:.1%} of a core"
             )
 
 
@@ -179,24 +179,44 @@ def failover(address):
 
 
 def backlog(address):
-    """Two workers on a backlog of which one partition's record comes only once they have read the rest."""
     for ticks in 170, 1700:
         with deployment(address) as site:
-            send_ticks(site, range(ticks), 30_000, per_message=100)
-            workers, readings = [site.start(), site.start()], ticks * 30_000
-            began = time.perf_counter()
-            wait_until(lambda: all(worker.metric("comove_input_records_total") for worker in workers))
-            wait_until(
-                lambda: sum(w.metric("comove_deltas_total") for w in workers) >= ticks - 2, 600, every=0.2
-            )
-            print(
-                f"{readings / 1e6:.0f} M readings in {time.perf_counter() - began:.0f} s, "
-                f"{len(site.dead_letters())} late; "
-                + " and ".join(f"{peak_megabytes(w):.0f} MB" for w in workers)
-            )
+            uneven_backlog(site, ticks)
 
 
-MEASURES = {measure.__name__: measure for measure in (throughput, groups, latency, failover, backlog)}
+def uneven_backlog(site, ticks):
+    """Two workers, one of which is frozen for most of the time. The other reads ahead of it."""
+    send_ticks(site, range(ticks), 30_000, per_message=100)
+    workers, began = [site.start(), site.start()], time.perf_counter()
+    slow = workers[1].popen
+    wait_until(lambda: all(worker.metric("comove_shards") for worker in workers))
+    while not site.records("deltas") or orjson.loads(site.records("deltas")[-1].value())["seq"] < ticks - 3:
+        for how, seconds in (signal.SIGSTOP, 4), (signal.SIGCONT, 1.5):
+            slow.send_signal(how)
+            time.sleep(seconds)
+    peaks = " and ".join(f"{peak_megabytes(worker):.0f} MB" for worker in workers)
+    late = len(site.dead_letters())
+    print(
+        f"{ticks * 0.03:.0f} M readings in {time.perf_counter() - began:.0f} s, {late} late; peaks of {peaks}"
+    )
+
+
+def churn(address):
+    """A million ticks of 20 streams, one of which is replaced by a new name every five ticks."""
+    with deployment(address) as site:
+        worker, sizes = site.start().ready(), []
+        for first in range(0, 10**6, 10**4):
+            for tick in range(first, first + 10**4):
+                values = {f"pod-{n}": n // 10 for n in range(tick // 5, tick // 5 + 20)}
+                message = orjson.dumps({"ts": START + 1000 * tick, "values": values})
+                site.producer.produce(site.input, message, partition=tick % PARTITIONS)
+            site.producer.flush()
+            wait_until(lambda first=first: worker.metric("comove_ticks_total") >= first)
+            sizes.append(worker.metric("process_resident_memory_bytes") / 2**20)
+        print("MB after 10%, 20% ... of a million ticks:", *(f"{size:.0f}" for size in sizes[9::10]))
+
+
+MEASURES = {measure.__name__: measure for measure in (throughput, groups, latency, failover, backlog, churn)}
 
 
 def main():

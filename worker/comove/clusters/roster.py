@@ -51,9 +51,7 @@ class Roster:
         """The values of the streams last enrolled, by column."""
         if self._listed_in_order:
             return values
-        return (
-            values.take(self._positions) if self._complete else move_columns(values, self._positions, np.nan)
-        )
+        return values[self._positions] if self._complete else move_columns(values, self._positions, np.nan)
 
     def columns(self, names: Sequence[Stream]) -> Indices:
         return np.fromiter(map(self._column.get, names, repeat(ABSENT)), np.int32, len(names))

@@ -8,6 +8,7 @@ from confluent_kafka import KafkaException
 from comove.kafka.clients import TIMEOUT, Clients, Headers, send
 from comove.kafka.errors import Stopped
 
+_LINGER_MS = 100  # which delays nothing, as a commit sends what waits
 _CHUNK_BYTES = 2**19
 
 
@@ -20,7 +21,7 @@ class Transaction:
         """
         self.is_open = False
         self._shard, self._stop = shard, stop
-        self._producer = clients.producer({"transactional.id": f"{group}-{shard}"})
+        self._producer = clients.producer({"transactional.id": f"{group}-{shard}", "linger.ms": _LINGER_MS})
         self._producer.list_topics(topic, TIMEOUT)  # unconnected, the next call waits 0.5 s
         self._until_answered(self._producer.init_transactions)
 

@@ -24,7 +24,7 @@ from comove.pipeline.formats import to_bytes
 from comove.pipeline.progress import Source
 from comove.pipeline.route import MAX_MESSAGE_BYTES, Pack, refuse, route
 
-_BATCH = 2_000  # records; decoding is fastest while they stay in the processor's cache
+_BATCH = 8_000  # records; fewer make small packs where groups are many, and more no longer fit the cache
 _PACK_BYTES = 2**20  # of input
 _LINGER = 0.004  # seconds for which a batch may fill
 _REPORT_EVERY = 0.1  # seconds between telling shards of progress that had nothing for them

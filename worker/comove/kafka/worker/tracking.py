@@ -25,7 +25,10 @@ from comove.pipeline.shard import Shard
 _READ_FOR = 0.1  # before ticks are closed, while packs keep coming
 _TRACK_FOR = 0.5  # before a commit, while ticks keep closing
 _COMMIT_PAUSE = 0.02
+_BACKLOG_COMMIT_PAUSE = 2.0
 _QUIET_COMMIT_PAUSE = 1.0  # while packs are taken but nothing comes of them
+
+_BACKLOG = 50_000  # records of one input partition
 
 
 class Tracking:
@@ -39,6 +42,7 @@ class Tracking:
         self._snapshots = SnapshotSchedule()
         self._metrics = metrics.ShardMetrics(seat.number)
         self._survey: Survey | None = None
+        self._unfinished = False  # whether ticks that could close were left for the next step
 
         self._store.restore(self._shard)
         self._metrics.skip(self._shard)
@@ -49,6 +53,8 @@ class Tracking:
     def step(self) -> None:
         self._take_packs()
         self._observe()
+        if self._may_wait:
+            return
         self._close_ticks()
         has_output = self._transaction.is_open or self._publisher.rejections
         pause = _COMMIT_PAUSE if has_output else _QUIET_COMMIT_PAUSE
@@ -66,8 +72,24 @@ class Tracking:
     def _has_news(self) -> bool:
         return self._transaction.is_open or self._shard.position != self.committed.position
 
+    @property
+    def _may_wait(self) -> bool:
+        """In a backlog, fewer and larger commits get through it sooner."""
+        aligner, ends = self._shard.aligner, self._context.surveyor.latest.ends
+        if (
+            aligner.is_full
+            or self._unfinished
+            or time.monotonic() >= self._committed_at + _BACKLOG_COMMIT_PAUSE
+        ):
+            return False
+        return any(end - aligner.progress.positions.get(source, 0) > _BACKLOG for source, end in ends.items())
+
     def _take_packs(self) -> None:
-        busy = self._transaction.is_open or time.monotonic() < self._committed_at + _COMMIT_PAUSE
+        busy = (
+            self._unfinished
+            or self._transaction.is_open
+            or time.monotonic() < self._committed_at + _COMMIT_PAUSE
+        )
         events = self._packs.consume(1, _COMMIT_PAUSE / 4 if busy else _READ_FOR)
         until = time.monotonic() + _READ_FOR
         while events:
@@ -88,6 +110,7 @@ class Tracking:
 
     def _close_ticks(self) -> None:
         aligner, context = self._shard.aligner, self._context
+        self._unfinished = False
         if aligner.complete(time.time_ns()) is None:
             return
         try:  # a partition added a moment ago may hold readings of these ticks
@@ -101,6 +124,7 @@ class Tracking:
                     self._emit(outcome)
                     ticks += 1
                     if time.monotonic() >= began + _TRACK_FOR:
+                        self._unfinished = True
                         break
             metrics.TICKS.inc(ticks)
             metrics.TRACKING_SECONDS.inc(time.monotonic() - began)
