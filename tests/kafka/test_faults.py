@@ -133,7 +133,7 @@ def test_a_full_producer_queue_drops_nothing(site):
 def test_a_broker_is_killed_and_comes_back(tmp_path, soak, nodes):
     with LocalKafka(tmp_path, nodes) as kafka, closing(Deployment(kafka.address, tmp_path)) as site:
         site.create()
-        site.settings["align__idle_timeout"] = "10s"  # deliveries are held up for a while
+        site.settings["align__idle_timeout"] = "5s"  # for the sender to reconnect in
         with under_load(site):
             worker = site.start()
             for turn in range(1 if soak is None else 3):

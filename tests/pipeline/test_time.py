@@ -79,6 +79,19 @@ def test_a_partition_that_cannot_be_read_is_not_idle(trouble):
     assert world.deltas == expected_deltas(messages)
 
 
+def test_producers_get_the_idle_timeout_again_after_an_outage():
+    world, messages = Simulation(3), fleet(20)
+    world.send(messages[:100])
+    world.wait(1)
+    world.broker_answers = False
+    world.wait(100)
+    world.broker_answers = True
+    world.wait(4)
+    world.send(messages[100:])
+    world.wait(7)
+    assert world.deltas == expected_deltas(messages)
+
+
 def test_when_input_stops_the_last_ticks_come_out_but_not_before_the_clock():
     world = Simulation(now=START, tick=60 * SECOND)
     world.live(fleet(3))

@@ -68,7 +68,7 @@ def replication(nodes):
 class LocalKafka:
     """Nodes count from 0, and can be killed and started again."""
 
-    def __init__(self, folder, nodes=1):
+    def __init__(self, folder, nodes=1, properties=(), more_listeners=(), format_options=()):
         self.folder, self.processes = folder, {}
         ports = [(free_port(), free_port()) for _ in range(nodes)]
         self.address = ",".join(f"127.0.0.1:{port}" for port, _ in ports)
@@ -81,15 +81,22 @@ class LocalKafka:
             "broker.session.timeout.ms": 3000,
             **QUICK,
             **replication(nodes),
+            **dict(properties),
         }
         cluster_id = base64.urlsafe_b64encode(b"c" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
         for node, (port, controller_port) in enumerate(ports):
-            listeners = f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
-            own = {"node.id": node, "listeners": listeners, "log.dirs": f"data-{node}"}
+            listeners = [f"PLAINTEXT://127.0.0.1:{port}", f"CONTROLLER://127.0.0.1:{controller_port}"]
+            own = {
+                "node.id": node,
+                "listeners": ",".join([*listeners, *more_listeners]),
+                "log.dirs": f"data-{node}",
+            }
             (folder / f"{node}.properties").write_text(
                 "".join(f"{k}={v}\n" for k, v in (shared | own).items())
             )
-            formatting = self._java(node, "kafka.tools.StorageTool", "format", "-t", cluster_id, "-c")
+            formatting = self._java(
+                node, "kafka.tools.StorageTool", "format", "-t", cluster_id, *format_options, "-c"
+            )
             assert formatting.wait() == 0, (folder / f"{node}.log").read_text()
 
     def __enter__(self):

@@ -26,7 +26,7 @@ class Simulation:
         self.read_to = [0] * partitions
         self.away = set()  # partitions that nobody reads
         self.broker_answers = True
-        self.now = now * MILLISECOND
+        self.now = self._steady_since = now * MILLISECOND
         self.deltas, self.dead_letters = defaultdict(list), []
         self.most_held = 0
         self.rng = random.Random(seed)
@@ -67,10 +67,12 @@ class Simulation:
         self.now += round(seconds * SECOND)
         if self.broker_answers:
             ends = {("in", partition): len(records) for partition, records in enumerate(self.input)}
-            self.shard.aligner.progress.observe(Survey(self.now, ends), self.now)
+            self.shard.aligner.progress.observe(Survey(self.now, ends, self._steady_since), self.now)
             if retired := self.shard.retire_silent():
                 self._emit(retired)
                 self.snapshot()
+        else:
+            self._steady_since = self.now
         self._close()
 
     def live(self, messages):

@@ -17,6 +17,7 @@ from comove.pipeline.progress import Survey
 from comove.settings import Settings
 
 _SURVEYS_PER_TIMEOUT = 10
+_STALL = 2 * SECOND  # an answer this slow has waited for a new leader
 _CHECK_TOPICS_EVERY = 5.0  # seconds
 
 
@@ -26,9 +27,10 @@ class Surveyor:
     ) -> None:
         self._settings, self._broker, self._inputs, self._own = settings, broker, inputs, own
         self._interval = min(max(settings.align.idle_timeout / SECOND / _SURVEYS_PER_TIMEOUT, 0.05), 1.0)
+        self.problem: str | None = None
+        self._steady_since = time.time_ns()
         self.latest = self._survey()
         self.topic_ids = broker.topic_ids([*own, *inputs])
-        self.problem: str | None = None
 
     def run(self, stop: Event) -> None:
         check_at = 0.0
@@ -51,7 +53,10 @@ class Surveyor:
 
     def _survey(self) -> Survey:
         at = time.time_ns()
-        return Survey(at, self._broker.ends(self._broker.sources(self._inputs)))
+        ends = self._broker.ends(self._broker.sources(self._inputs))
+        if self.problem or time.time_ns() - at > _STALL:
+            self._steady_since = time.time_ns()
+        return Survey(at, ends, self._steady_since)
 
     def _check_topics(self) -> None:
         found = self._broker.topic_ids(self.topic_ids)

@@ -43,6 +43,7 @@ class Survey(NamedTuple):
 
     at: int
     ends: dict[Source, int]
+    steady_since: int  # when the brokers last came back: producers could deliver nothing before then
 
 
 class _Note(NamedTuple):
@@ -83,7 +84,7 @@ class Progress:
     def observe(self, survey: Survey, now: int) -> None:
         self.expect(survey.ends)
         ripe = None
-        while self._notes and self._notes[0].at + self._idle_timeout <= survey.at:
+        while self._notes and max(self._notes[0].at, survey.steady_since) + self._idle_timeout <= survey.at:
             ripe = self._notes.popleft()
         self._notes.append(_Note(now, self._fitted(self._overall).copy()))
         if ripe:
