@@ -1,0 +1,58 @@
+"""The manual says what the code does."""
+
+import doctest
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+from prometheus_client import REGISTRY
+
+import comove
+import comove.kafka.sidecar.metrics
+import comove.kafka.worker.metrics
+from comove.clusters.rules import ClusterRules
+from comove.durations import format_duration
+from comove.pipeline.decode import decode
+from comove.pipeline.rules import AlignRules
+from comove.settings import load_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_examples_run_and_links_lead_somewhere(path):
+    assert doctest.testfile(str(path), module_relative=False).failed == 0
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = (path.parent / target if target else path).read_text()
+        headings = [text.lower().replace(" ", "-") for text in re.findall(r"^#+ (.*)", linked, re.MULTILINE)]
+        assert not anchor or anchor in headings
+
+
+def test_every_metric_is_listed():
+    declared = {m.name + "_total" * (m.type == "counter") for m in REGISTRY.collect() if "comove" in m.name}
+    assert set(re.findall(r"^\| `(comove_\w+)`", page("operations"), re.MULTILINE)) == declared
+
+
+@pytest.mark.parametrize(("shape", "spelled"), [(ClusterRules, str), (AlignRules, format_duration)])
+def test_every_setting_is_listed_with_its_default(shape, spelled):
+    for field in msgspec.structs.fields(shape):
+        default = "" if field.required or field.default is None else f"`{spelled(field.default)}` "
+        assert f"| `{field.name}` | {default}|" in page("settings")
+
+
+def test_the_example_messages_are_ones_that_comove_reads_or_writes():
+    one, several, delta, cluster = re.findall(r"^\{.*\}$", page("messages"), re.MULTILINE)
+    assert decode([one.encode(), several.encode()], None).readings.streams == ["p1", "p1", "p4"]
+    for text, shape in (delta, comove.Delta), (cluster, comove.Cluster):
+        assert msgspec.json.encode(msgspec.json.decode(text, type=shape)).decode() == text
+
+
+def test_the_example_settings_load():
+    rulebook = load_settings(str(ROOT / "config" / "comove.toml")).rulebook()
+    assert (rulebook["plant"].cluster.alpha, rulebook["fx-eur"].cluster.alpha) == (0.5, 0.0001)
