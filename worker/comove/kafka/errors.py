@@ -56,7 +56,7 @@ def persist(attempt: Callable[[], Result], stop: Event) -> Result:
 
 @contextmanager
 def explained(properties: Mapping[str, str]) -> Iterator[None]:
-    """For commands that do not wait: a failure of Kafka's becomes a message."""
+    """Where nothing waits or tries again, a failure of Kafka's becomes a message."""
     try:
         yield
     except KafkaException as error:

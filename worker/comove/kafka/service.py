@@ -10,7 +10,7 @@ from comove.kafka import metrics
 from comove.kafka.broker import Broker, Partition
 from comove.kafka.clients import Clients
 from comove.kafka.context import Context
-from comove.kafka.errors import Stopped, persist
+from comove.kafka.errors import Stopped, explained, persist
 from comove.kafka.surveyor import Surveyor
 from comove.kafka.topics import Topics
 from comove.settings import Settings
@@ -99,7 +99,8 @@ class Service(ABC):
 
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
-            work()
+            with explained(self.settings.kafka):
+                work()
         except Stopped:
             pass
         except BaseException as error:

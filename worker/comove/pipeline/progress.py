@@ -86,7 +86,9 @@ class Progress:
         ripe = None
         while self._notes and max(self._notes[0].at, survey.steady_since) + self._idle_timeout <= survey.at:
             ripe = self._notes.popleft()
-        self._notes.append(_Note(now, self._fitted(self._overall).copy()))
+        overall = self._fitted(self._overall)
+        overall["seen"][overall["seen"] == NEVER] = now  # a group all of whose readings were refused
+        self._notes.append(_Note(now, overall.copy()))
         if ripe:
             del self._barriers[_MAX_BARRIERS - 1 :]
             self._barriers.append(_Barrier(ripe, survey, set(survey.ends)))

@@ -5,9 +5,8 @@ what it has already seen.
 """
 
 import time
-from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import groupby
+from itertools import filterfalse, groupby
 from threading import Event
 
 import numpy as np
@@ -27,6 +26,7 @@ from comove.pipeline.route import MAX_MESSAGE_BYTES, Pack, refuse, route
 _BATCH = 8_000  # records; fewer make small packs where groups are many, and more no longer fit the cache
 _PACK_BYTES = 2**20  # of input
 _LINGER = 0.004  # seconds for which a batch may fill
+_IDLE_WAIT = 0.1
 _REPORT_EVERY = 0.1  # seconds between telling shards of progress that had nothing for them
 _COMMIT_EVERY = 1.0
 
@@ -35,11 +35,12 @@ class Router:
     def __init__(self, context: Context, stop: Event) -> None:
         settings, clients = context.settings, context.clients
         self.problem: str | None = "joining the consumer group"
-        self.positions: dict[Source, int] = {}
+        self.positions: dict[Source, int] = {}  # of the partitions that are ours
         self._settings, self._broker, self._stop = settings, context.broker, stop
         self._topics = context.topics
         self._shard_of = lru_cache(100_000)(lambda group: murmur2(group.encode(), settings.partitions))
         self._unreported: dict[Source, set[int]] = {}  # the shards that do not know its position
+        self._batch: dict[Source, list[Message]] = {}
         self._committed: dict[Source, int] = {}
         self._report_at = self._commit_at = 0.0
         self._failure: KafkaError | None = None
@@ -52,11 +53,11 @@ class Router:
         )
 
     def step(self) -> None:
-        events = self._consumer.consume(_BATCH, 0)
-        if len(events) < _BATCH and (events := events or self._consumer.consume(1, 0.1)):
-            events += self._consumer.consume(_BATCH, _LINGER)
-        for source, run in _by_source(events):
-            self._take(source, run)
+        taken = self._gather(_BATCH, 0)
+        if taken < _BATCH and (taken or self._gather(1, _IDLE_WAIT)):
+            self._gather(_BATCH, _LINGER)
+        while self._batch:
+            self._take(*self._batch.popitem())
         if time.monotonic() >= self._report_at:
             self._report()
         if time.monotonic() >= self._commit_at:
@@ -65,12 +66,19 @@ class Router:
     def close(self) -> None:
         self._consumer.close()
 
+    def _gather(self, most: int, wait: float) -> int:
+        events = self._consumer.consume(most, wait)
+        for topic, of_topic in groupby(events, Message.topic):
+            for partition, run in groupby(of_topic, Message.partition):
+                self._batch.setdefault((topic or "", partition or 0), []).extend(run)
+        return len(events)
+
     def _take(self, source: Source, events: list[Message]) -> None:
-        if not any(map(Message.error, events)):
-            return self._route(source, events)
-        if records := [event for event in events if not event.error()]:
+        marks = list(filter(Message.error, events))
+        records = list(filterfalse(Message.error, events)) if marks else events
+        if records and source in self.positions:
             self._route(source, records)
-        for event in filter(Message.error, events):
+        for event in marks:
             try:
                 is_record(event)
             except Gone:
@@ -83,8 +91,7 @@ class Router:
                 raise_if_lasting(error.args[0])
                 log.warning("reading the input: %s", error.args[0].str())
             else:  # the partition's end, which may lie past a transaction's marker
-                self._send(source, offset_of(event), {})
-        return None
+                self._advance(source, offset_of(event), {})
 
     def _route(self, source: Source, records: list[Message]) -> None:
         payloads = list(map(Message.value, records))
@@ -101,20 +108,24 @@ class Router:
             packs = refuse(source, offset_of(records[0]), self._shard_of)
         else:
             packs = route(source, payloads, offsets, partial(record_time, records), latest, self._shard_of)
-        self._send(source, offset_of(records[-1]) + 1, packs)
+        self._advance(source, offset_of(records[-1]) + 1, packs)
         metrics.INPUT_RECORDS.inc(len(records))
 
-    def _send(self, source: Source, position: int, packs: dict[int, Pack]) -> None:
+    def _advance(self, source: Source, position: int, packs: dict[int, Pack]) -> None:
         for shard, pack in packs.items():
-            send(self._producer, self._topics.routed, to_bytes(pack), partition=shard)
-        if position > self.positions.get(source, 0):
+            self._send(shard, pack)
+        if position > self.positions.get(source, position):
             self.positions[source] = position
             self._unreported[source] = set(range(self._settings.partitions)) - packs.keys()
 
+    def _send(self, shard: int, pack: Pack) -> None:
+        send(self._producer, self._topics.routed, to_bytes(pack), partition=shard)
+
     def _report(self) -> None:
-        unreported, self._unreported = self._unreported, {}
-        for source, shards in unreported.items():
-            self._send(source, 0, dict.fromkeys(shards, Pack(source, self.positions[source])))
+        while self._unreported:
+            source, shards = self._unreported.popitem()
+            for shard in shards:
+                self._send(shard, Pack(source, self.positions[source]))
         self._producer.poll(0)
         self._report_at = time.monotonic() + _REPORT_EVERY
 
@@ -124,7 +135,7 @@ class Router:
         if self._failure:
             raise_if_lasting(self._failure)
             raise StateError(f"cannot write to {self._topics.routed}: {self._failure.str()}")
-        if stored and self.positions != self._committed and self.positions:
+        if stored and self.positions and self.positions != self._committed:
             offsets = [TopicPartition(*source, position) for source, position in self.positions.items()]
             try:
                 self._consumer.commit(offsets=offsets, asynchronous=asynchronous)  # type: ignore[call-overload]
@@ -139,13 +150,15 @@ class Router:
     def _assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         """A partition without a committed offset is read from its start."""
         partitions = persist(lambda: consumer.committed(partitions, timeout=TIMEOUT), self._stop)
-        if new := {(p.topic, p.partition): p for p in partitions if p.offset < 0}:
+        owned = {(partition.topic, partition.partition): partition for partition in partitions}
+        if new := [source for source, partition in owned.items() if partition.offset < 0]:
             for source, oldest in persist(lambda: self._broker.starts(new), self._stop).items():
-                new[source].offset = oldest
+                owned[source].offset = oldest
                 if oldest:
-                    self._send(
-                        source, oldest, {self._shard_of(str(source)): Pack(source, oldest, oldest=oldest)}
-                    )
+                    self._send(self._shard_of(str(source)), Pack(source, oldest, oldest=oldest))
+        for source, partition in owned.items():
+            self.positions[source] = 0
+            self._advance(source, partition.offset, {})
         consumer.incremental_assign(partitions)
         self.problem = None
 
@@ -154,14 +167,7 @@ class Router:
         self._lose(consumer, partitions)
 
     def _lose(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        for partition in partitions:
-            self.positions.pop((partition.topic, partition.partition), None)
-            self._unreported.pop((partition.topic, partition.partition), None)
-
-
-def _by_source(events: list[Message]) -> Iterator[tuple[Source, list[Message]]]:
-    sources: dict[Source, list[Message]] = {}
-    for topic, of_topic in groupby(events, Message.topic):
-        for partition, run in groupby(of_topic, Message.partition):
-            sources.setdefault((topic or "", partition or 0), []).extend(run)
-    return iter(sources.items())
+        """This may come in the middle of a batch. The next owner reads what we had of that again."""
+        for known in self.positions, self._unreported, self._batch:
+            for partition in partitions:
+                known.pop((partition.topic, partition.partition), None)
