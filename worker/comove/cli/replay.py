@@ -1,6 +1,5 @@
 import sys
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -18,17 +17,15 @@ _to_lines = msgspec.json.Encoder().encode_lines
 def main(args: Namespace, settings: Settings) -> None:
     groups = None if args.outliers and not settings.has_alpha else Groups(settings.rulebook())
     watches: dict[str, Watch] = {}
-    ticks: Counter[str] = Counter()
     for name, new in file_slices(args.file, settings):
-        ticks[name] += 1
         if groups is not None:
             _print(groups[name].push(new).families if args.families else groups[name].tracker.push(new))
         if args.outliers:
             if name not in watches:
                 watches[name] = Watch(name, settings.outliers[name])
             _print([message for message in watches[name].push(new) if isinstance(message, Alert)])
-    if max(ticks.values(), default=0) < 2:
-        log.warning("the file gives no run of ticks; if its streams report at different times, give --tick")
+    if groups is not None and all(g.tracker.ticks < g.tracker.rules.min_ticks for g in groups.values()):
+        log.warning("no group has min_ticks ticks; if its streams report at different times, give --tick")
 
 
 def _print(messages: Iterable[msgspec.Struct]) -> None:
