@@ -4,11 +4,12 @@ import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, convert, structs
 
 from comove.clusters.rules import ClusterRules
 from comove.durations import parse_duration
@@ -18,6 +19,7 @@ from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
 from comove.validate import validate
 
 Table = dict[str, Any]
+_BY_GROUP = ("tick", "grace")  # the settings of [align] that a group may have for itself
 _TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
 
 
@@ -68,13 +70,36 @@ class Settings:
             )
         return _rulebook(document, document.cluster, tick)
 
+    def given(self) -> Table:
+        """What was set anywhere, in tables as in the file."""
+        document, unset = self._document, _Document()
+        given = {
+            key: value for key, value in structs.asdict(document).items() if value != getattr(unset, key)
+        }
+        return given | {"kafka": _dotted(document.kafka), "cluster": _typed(document.cluster)}
+
+    def given_for(self, group: str | None) -> Table:
+        """What was set of [align] and [cluster] for a group, or for none in particular."""
+        document = self._document
+        matches = (
+            own
+            for pattern, own in document.groups.items()
+            if group is not None and fnmatchcase(group, pattern)
+        )
+        own = next(matches, Table())
+        timing = {key: document.align[key] for key in _BY_GROUP if key in document.align}
+        return {
+            "align": timing | own.get("align", {}),
+            "cluster": _typed(document.cluster | own.get("cluster", {})),
+        }
+
 
 def load_settings(
     path: str | None = None, flags: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}
 ) -> Settings:
     """`flags` and `defaults` have tables as the file does."""
     layers = defaults, _from_file(path) if path else {}, _from_environment(os.environ), flags
-    document = validate(reduce(_merged, layers, Table()), _Document)
+    document = validate(reduce(merged, layers, Table()), _Document)
     _rulebook(document, {"alpha": 0} | document.cluster, None)  # every command names a wrong key
     topics = document.input.get("topics")
     if isinstance(topics, str):
@@ -91,9 +116,15 @@ def load_settings(
     )
 
 
+def _typed(cluster: Table) -> Table:
+    """Flags and the environment give numbers as text."""
+    kinds = {field.name: field.type for field in structs.fields(ClusterRules)}
+    return {key: convert(value, kinds[key], strict=False) for key, value in cluster.items()}
+
+
 def _rulebook(document: _Document, cluster: Table, tick: int | None) -> Rulebook:
     def rules(own: _GroupDocument, where: str) -> GroupRules:
-        if shared := own.align.keys() - {"tick", "grace"}:
+        if shared := own.align.keys() - _BY_GROUP:
             raise SettingsError(f"{where}align.{min(shared)} cannot be set by group; only tick and grace can")
         given = document.align | own.align
         align = _align_rules(given, f"{where}align.")
@@ -145,16 +176,17 @@ def _from_environment(environment: Mapping[str, str]) -> Table:
         entry: Table = {key.replace("_", ".") if tables == ["kafka"] else key: value}
         for table in reversed(tables):
             entry = {table: entry}
-        given = _merged(given, entry)
+        given = merged(given, entry)
     return given
 
 
-def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
-    merged = dict(base)
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
+    """Tables are merged too; other values of `over` replace those of `base`."""
+    result = dict(base)
     for key, value in over.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if nested else value
-    return merged
+        result[key] = merged(base[key], value) if nested else value
+    return result
 
 
 def _dotted(table: Table, prefix: str = "") -> dict[str, str]:

@@ -13,7 +13,7 @@ from comove.clusters.tracker import Tracker
 from comove.errors import InputError
 
 _SCORE_DECIMALS = 4
-_DOUBTED_SPELLS, _SHORTEST_SPELL = 10, 3  # spells of activity, and ticks
+_DOUBTED_SPELLS, _SHORTEST_SPELL = 10, 4  # spells of activity, and ticks
 
 
 class Peers:
@@ -24,7 +24,7 @@ class Peers:
     >>> for ts in range(60):
     ...     peers.update(tracker.update({"a": ts, "b": ts + 0.1, "c": -1}))
     >>> peers.closest()
-    [Pair(group='default', streams=('a', 'b'), score=0.6667, ticks=60)]
+    [Pair(group='default', streams=('a', 'b'), score=0.6, ticks=60)]
     """
 
     def __init__(self, tracker: Tracker) -> None:

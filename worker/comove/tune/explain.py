@@ -14,8 +14,11 @@ _NOTHING = f"""\
 Nothing moves together here more than by chance: no settings were found that give {PROMISED_RATIO} times
 the births of shuffled data, so none are proposed."""
 _LASTING = f"""\
-These clusters live too long to give {PROMISED_RATIO} times the births of shuffled data, and no settings that do
-were nearly as good. They are proposed because shuffled data spends hardly any time in clusters."""
+These clusters live too long to give {PROMISED_RATIO} times the births of shuffled data, and no
+settings that do were nearly as good. They are proposed because shuffled data has hardly any like them."""
+_TOO_SHORT = f"""\
+That is too little. It takes at least {FEWEST_TICKS} ticks, and no fewer than min_ticks, in each of which
+two streams report: give a longer sample, or another --tick."""
 LEGEND = """\
 "streams" were in a family at some time. "shuffled" counts the births after each stream is rotated in time
 by its own random amount: what chance alone gives. The first row is the proposal; to take another, give its
@@ -27,8 +30,7 @@ def explain(tuned: Tuned) -> Iterator[str]:
     sample = f"{proposal.streams:,} streams over {proposal.ticks:,} ticks of {format_duration(tuned.tick)}"
     yield f"Group {quoted(tuned.group)}: {sample}."
     if proposal.too_short:
-        yield f"That is too little. It takes {FEWEST_TICKS} ticks or more, and min_ticks, in each of which two"
-        yield "streams report: give a longer sample, or another --tick."
+        yield _TOO_SHORT
     elif not proposal.options:
         yield _NOTHING
     else:

@@ -35,7 +35,7 @@ class Ladder:
             self._judge(with_alpha(rules, alpha))
 
     def leap(self, rules: ClusterRules) -> None:
-        """With an alpha just under its noise, a large herd falls into countless clusters. Above, it is one."""
+        """A large herd falls into countless clusters at an alpha just under its noise, and one above it."""
         merit, rules = best_merit(self._judge(rules)), structs.replace(rules, min_streams=_HERD)
         for _ in range(_LEAPS):
             rules = self._wider(rules)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from comove.answers.numbers import StreamNumbers
-from comove.arrays import Floats
+from comove.arrays import Columns, Floats
 from comove.clusters.deltas import Stream
 from comove.clusters.state import Slice
 
@@ -32,7 +32,8 @@ class Sampler:
 
     def table(self) -> Floats:
         """The columns are in order of name, so the order in which readings came does not matter."""
-        numbers, columns = StreamNumbers(), []
+        numbers = StreamNumbers()
+        columns: list[Columns] = []
         listed: Sequence[Stream] = ()
         for old in self._slices:
             columns.append(columns[-1] if old.streams is listed else numbers.of(old.streams))
@@ -47,7 +48,7 @@ class Sampler:
 
 
 def part_to_search(table: Floats, min_ticks: int) -> Floats:
-    """The latest ticks. Of too many streams it takes blocks with similar means, which keeps peers together."""
+    """The latest ticks. Of too many streams it takes blocks with similar means, to keep peers together."""
     streams, most = table.shape[1], _SEARCH_VALUES // _ENOUGH_TICKS
     if streams > most:
         blocks = np.array_split(np.nanmean(table, axis=0).argsort(kind="stable"), _BLOCKS)

@@ -15,7 +15,7 @@ from comove.tune.trial import TooCrowded, Trial
 from comove.tune.verdict import Verdict
 from comove.validate import validate
 
-_FIRST_LENGTHS, _OTHER_LENGTHS = (5, 20), (3, 10)  # of min_ticks
+_FIRST_LENGTHS, _OTHER_LENGTHS = (5, 15), (3, 10)  # of min_ticks
 _TICKS_PER_LENGTH = 4  # a sample must be this many times as long as min_ticks
 _SIZES = (2, 3, 4, 5, 8, 16)  # of min_streams
 _PURSUED = 3  # preparations, and then kinds of settings, that get a closer look

@@ -71,7 +71,8 @@ def _periods(streams: Ints, times: Ints) -> Ints:
     real = (np.diff(streams) == 0) & (steps > 0)
     streams, steps = streams[1:][real], steps[real]
     _, firsts, counts = np.unique(streams, return_index=True, return_counts=True)
-    return steps[np.lexsort((steps, streams))][firsts + counts // 2]
+    medians: Ints = steps[np.lexsort((steps, streams))][firsts + counts // 2]
+    return medians
 
 
 def _rounded(period: int) -> int:
