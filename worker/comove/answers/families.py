@@ -75,9 +75,8 @@ class Families:
 
     def _review(self, tick: int, ts: int) -> list[Family]:
         homes, length = self._homes, self.rules.min_ticks
-        steady = self._evidence.is_steady
-        moved = homes.review(self._evidence.take(tick, length))
-        self._due = None if steady and not moved else tick + length
+        before = homes.snapshot() if self._evidence.is_steady else None
+        homes.review(self._evidence.take(tick, length))
         messages = []
         for family, streams in homes.relist():
             last = homes.messages[family]
@@ -85,6 +84,7 @@ class Families:
             homes.messages[family] = message if streams else None
             messages.append(message)
         homes.drop_empty()
+        self._due = None if before and before == homes.snapshot() else tick + length
         if len(self._numbers) > self._most_names:
             self._restore(self.save())
         return messages

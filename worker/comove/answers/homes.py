@@ -1,18 +1,20 @@
 """Which stream is in which family, as arrays."""
 
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
 from comove.answers.evidence import Round
+from comove.answers.listing import list_members, renumber
 from comove.answers.messages import Family
 from comove.answers.numbers import StreamNumbers, unpack
-from comove.answers.review import FAMILY, NOWHERE, STREAM, list_members, review
+from comove.answers.review import FAMILY, NOWHERE, STREAM, review
 from comove.answers.state import SavedFamily
 from comove.arrays import AnyArray, Bools
 from comove.clusters.deltas import Stream
 from comove.clusters.rules import ClusterRules
 
+_SPARE_ROWS = 64  # so that not every new stream costs a copy
 _SHORTEST_LINGER = 2  # rounds, as one stray value can cost a cluster one
 
 
@@ -28,16 +30,17 @@ class Homes:
     def since(self, family: int) -> int:
         return int(self._families["since"][family])
 
-    def review(self, seen: Round) -> bool:
-        """Follow a round's clusters, and tell whether that made any difference."""
+    def snapshot(self) -> bytes:
+        return self._streams.tobytes() + self._families.tobytes()
+
+    def review(self, seen: Round) -> None:
         rules, count = self._rules, len(self._families)
-        self._streams = _padded(self._streams, len(self._numbers))
-        before = self._streams.tobytes(), self._families.tobytes()
+        if len(self._streams) < len(self._numbers):
+            self._streams = _padded(self._streams, len(self._numbers) + _SPARE_ROWS)
         self._families = _padded(self._families, count + len(seen.order))
         self.messages += [None] * len(seen.order)
         linger = max(rules.window // rules.min_ticks, _SHORTEST_LINGER)
         review(self._streams, self._families, count, seen, rules.min_streams, rules.min_ticks, linger)
-        return before != (self._streams.tobytes(), self._families[:count].tobytes())
 
     def relist(self) -> list[tuple[int, tuple[Stream, ...]]]:
         """The families whose members have changed, each with those it has now, in order of name."""
@@ -50,13 +53,9 @@ class Homes:
         return [(f, tuple(sorted(map(name, rows)))) for f, rows in _rows_of(self._streams["told"], changed)]
 
     def drop_empty(self) -> None:
-        kept = np.zeros(len(self._families), np.bool_)
-        kept[NOWHERE] = kept[self._streams["home"]] = True
-        renumbered = kept.cumsum() - 1
-        for field in "home", "told":
-            self._streams[field] = renumbered[self._streams[field]]
-        self._families = self._families[kept]
-        self.messages = [self.messages[family] for family in np.flatnonzero(kept).tolist()]
+        kept = renumber(self._streams, len(self._families))
+        self._families = self._families.compress(kept)
+        self.messages = list(compress(self.messages, kept.tolist()))
 
     def save(self) -> list[SavedFamily]:
         saved, names = [], self._numbers.names
@@ -84,9 +83,9 @@ class Homes:
 
 
 def _padded(rows: AnyArray, length: int) -> AnyArray:
-    if len(rows) == length:
-        return rows
-    return np.frombuffer(bytearray(rows.tobytes()).ljust(length * rows.itemsize, b"\0"), rows.dtype)
+    padded = np.zeros(length, rows.dtype)
+    padded.view(np.uint8)[: rows.nbytes] = rows.view(np.uint8)  # far quicker than copying records
+    return padded
 
 
 def _rows_of(family_of: AnyArray, wanted: Bools) -> list[tuple[int, list[int]]]:

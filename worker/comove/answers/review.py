@@ -15,7 +15,6 @@ FAMILY = np.dtype([("since", np.int64), ("idle", np.int64)])
 NOWHERE = 0  # as `home`, or as `told`, which is the family whose last message lists the stream
 
 _REACH = 4  # only a cluster with a quarter of a family adds to it, so that families cannot chain
-_PROBATION = 2  # rounds' worth of ticks together before a stream is listed: more than one chance cluster
 _MOST_LOYALTY = 3  # rounds' worth, so a stream that has changed sides follows that soon
 _MOST_ABSENCE = 4  # two rounds away from most of the family: one stray value can cost a stream one round
 
@@ -27,7 +26,7 @@ def review(
     """Move the streams. `families` has `count` rows in use, and room for one more for each cluster."""
     sizes = np.zeros(len(families), np.int64)
     for stream in range(len(streams)):
-        sizes[streams[stream]["home"]] += 1
+        sizes[np.uint32(streams[stream]["home"])] += 1
     tally = np.zeros(len(families), np.int64)
     voted, parts = np.zeros(len(streams), np.bool_), np.arange(len(streams))
     for c in seen.order:
@@ -44,8 +43,9 @@ def review(
                 voted[stream] = True
                 _vote(streams, stream, family, sizes, seen.gains[c], seen.ages[c], length * _MOST_LOYALTY)
         _connect(streams, members, family, parts)
-    _mark_absent(streams, families, sizes, parts, seen)
-    _release(streams, families, sizes, min_streams, linger)
+    main, active = _main_parts(streams, len(families), parts, seen.members)
+    _mark_absent(streams, sizes, parts, main, active)
+    _release(streams, families, sizes, active, min_streams, linger)
 
 
 @kernel
@@ -105,55 +105,52 @@ def _root(parts: Ints, stream: np.int64 | int) -> int:
 
 
 @kernel
-def _mark_absent(streams: AnyArray, families: AnyArray, sizes: Ints, parts: Ints, seen: Round) -> None:
-    """A stream outside its family's largest part is absent, and doubly so if most members are in a part."""
-    part_sizes, active = np.zeros(len(streams), np.int64), np.zeros(len(families), np.int64)
-    for stream in range(len(streams)):
-        parts[stream] = _root(parts, stream)
-        part_sizes[parts[stream]] += 1
-    largest, main = np.ones(len(families), np.int64), np.full(len(families), -1)
-    for member in seen.members:  # in an order that does not depend on the streams' numbers
-        home, part = streams[member]["home"], parts[member]
-        if part_sizes[part] > largest[home]:
-            largest[home], main[home] = part_sizes[part], part
-    for stream in range(len(streams)):
-        active[streams[stream]["home"]] += part_sizes[parts[stream]] > 1
-    for stream in range(len(streams)):
-        own = streams[stream]
-        if parts[stream] == main[own["home"]]:
-            own["absence"] = 0
-        elif active[own["home"]]:
-            own["absence"] += 1 + (2 * active[own["home"]] > sizes[own["home"]])
-    for family in range(1, len(families)):
-        families[family]["idle"] = 0 if active[family] else families[family]["idle"] + 1
+def _main_parts(streams: AnyArray, count: int, parts: Ints, members: Columns) -> tuple[Ints, Ints]:
+    """Each family's largest part, and how many of its streams are in any. Ties go by order in `members`."""
+    part_sizes, counted = np.zeros(len(streams), np.int32), np.zeros(len(streams), np.bool_)
+    for member in members:
+        parts[member] = _root(parts, np.int64(member))
+        part_sizes[parts[member]] += not counted[member]
+        counted[member] = True
+    largest, main, active = np.ones(count, np.int64), np.full(count, -1), np.zeros(count, np.int64)
+    for member in members:
+        home, size = streams[member]["home"], part_sizes[parts[member]]
+        active[home] += counted[member] and size > 1
+        counted[member] = False
+        if size > largest[home]:
+            largest[home], main[home] = size, parts[member]
+    return main, active
 
 
 @kernel
-def _release(streams: AnyArray, families: AnyArray, sizes: Ints, min_streams: int, linger: int) -> None:
-    """Free the streams that were absent too long, and those of families too small or too long idle."""
-    for stream in range(len(streams)):
-        sizes[streams[stream]["home"]] -= streams[stream]["absence"] >= _MOST_ABSENCE
+def _mark_absent(streams: AnyArray, sizes: Ints, parts: Ints, main: Ints, active: Ints) -> None:
+    """A stream outside its family's largest part is absent, and doubly so if most members are in a part."""
+    weights = np.zeros(len(sizes), np.int32)
+    for family in range(len(sizes)):
+        weights[family] = (active[family] > 0) + (2 * active[family] > sizes[family])
     for stream in range(len(streams)):
         own = streams[stream]
-        ended = sizes[own["home"]] < min_streams or families[own["home"]]["idle"] >= linger
-        if ended or own["absence"] >= _MOST_ABSENCE:
+        home = np.uint32(own["home"])
+        own["absence"] = (own["absence"] + weights[home]) * (parts[stream] != main[home])
+        if own["absence"] >= _MOST_ABSENCE:
+            sizes[home] -= 1
             own["home"], own["loyalty"], own["absence"] = NOWHERE, 0, 0
 
 
 @kernel
-def list_members(streams: AnyArray, count: int, min_streams: int, length: int) -> Bools:
-    """Bring `told` up to date, and return for each of `count` families whether its list has changed."""
-    listed, sizes = np.zeros(len(streams), np.int32), np.zeros(count, np.int64)
+def _release(
+    streams: AnyArray, families: AnyArray, sizes: Ints, active: Ints, min_streams: int, linger: int
+) -> None:
+    """Free the streams of the families that are too small, or have been idle too long."""
+    stands = np.zeros(len(families), np.int32)
+    for family in range(1, len(families)):
+        families[family]["idle"] = 0 if active[family] else families[family]["idle"] + 1
+        stands[family] = sizes[family] >= min_streams and families[family]["idle"] < linger
     for stream in range(len(streams)):
         own = streams[stream]
-        if own["told"] == own["home"] or own["loyalty"] >= _PROBATION * length:
-            listed[stream] = own["home"]
-            sizes[own["home"]] += 1
-    changed = np.zeros(count, np.bool_)
-    for stream in range(len(streams)):
-        told = listed[stream] if sizes[listed[stream]] >= min_streams else NOWHERE
-        if told != streams[stream]["told"]:
-            changed[told] = changed[streams[stream]["told"]] = True
-            streams[stream]["told"] = told
-    changed[NOWHERE] = False
-    return changed
+        kept = stands[np.uint32(own["home"])]
+        own["home"], own["loyalty"], own["absence"] = (
+            own["home"] * kept,
+            own["loyalty"] * kept,
+            own["absence"] * kept,
+        )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 Clock = Callable[[], float]  # seconds
 
-_SEARCH_SHARE = 0.7  # the rest is for checking
+_SEARCH_SHARE = 0.8  # the rest is for checking
 _TRIAL_SHARE = 0.1  # settings that take longer over the searched table cost too much to try
 _SLACK = 0.25  # of a trial's time, granted at its start, as ticks differ in cost
 

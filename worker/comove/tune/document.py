@@ -45,7 +45,7 @@ def document(settings: Settings, tuned: list[Tuned]) -> Table:
     tables = {one.group: merged(_proposed(one), settings.given_for(one.group)) for one in tuned}
     leading = tables[tuned[0].group]
     if not patterns and all(table == leading for table in tables.values()):
-        return merged(given, leading)
+        return merged(leading, given)
 
     # A group's table cannot switch off what [cluster] switches on, so preparations go under patterns only.
     shared = {"align": leading["align"], "cluster": {"alpha": leading["cluster"]["alpha"]}}

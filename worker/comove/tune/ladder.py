@@ -31,6 +31,8 @@ class Ladder:
         (self._widen if self._hopeful(rules) else self._narrow)(rules)
 
     def refine(self, rules: ClusterRules) -> None:
+        if verdicts := self._judge(rules):
+            rules = max(verdicts, key=lambda verdict: verdict.merit).rules
         for alpha in min(rules.alpha * FINE_STEP, self._widest), rules.alpha / FINE_STEP:
             self._judge(with_alpha(rules, alpha))
 

@@ -14,7 +14,7 @@ _LASTING = 4  # a cluster of this many times the least size and length is long-l
 _LASTING_RATIO = 20  # real to shuffled `explained`, for clusters too long-lived to be born often
 _LASTING_DISCOUNT = 0.5
 _CHANGE_DISCOUNT = 0.9  # values are easier to read, and show a stream that stays away
-_PAIRS_DISCOUNT = 0.25  # pairs alone are mostly duplicates of one series, and crowd out the groupings
+_PAIRS_DISCOUNT = 0.1  # pairs alone are mostly duplicates of one series, and crowd out the groupings
 _HASTE = 0.2  # a longer min_ticks answers later, so it must explain more: 15% more when it is doubled
 
 
