@@ -1,7 +1,8 @@
 """Streams as numbers, for kernels."""
 
-from array import array
-from collections.abc import Iterable
+import struct
+from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -20,10 +21,12 @@ class StreamNumbers(dict[Stream, int]):
         self.names.append(stream)
         return number
 
-    def pack(self, streams: Iterable[Stream]) -> bytes:
-        return array("I", [*map(self.__getitem__, streams)]).tobytes()
+    def pack(self, streams: Sequence[Stream]) -> bytes:
+        """Most of what families cost is here. `itemgetter` is quickest, but gives no tuple for one key."""
+        numbers = itemgetter(*streams)(self) if len(streams) > 1 else [self[stream] for stream in streams]
+        return struct.pack(f"{len(streams)}I", *numbers)
 
-    def of(self, streams: Iterable[Stream]) -> Columns:
+    def of(self, streams: Sequence[Stream]) -> Columns:
         return np.frombuffer(self.pack(streams), np.uint32)
 
 

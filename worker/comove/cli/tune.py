@@ -26,7 +26,7 @@ from comove.tune.toml import quoted, to_toml
 
 _SAMPLED = 2_000_000  # readings: all that is taken from a topic, and those of a file that decide the tick
 _MOST_GROUPS = 6  # tuned one by one: the largest
-_SECONDS, _LEAST_SECONDS = 20, 10  # of processor time, shared by the groups; for each of them
+_SECONDS, _LEAST_SECONDS = 22, 10  # of processor time, shared by the groups; for each of them
 _SORTED_OTHERWISE = 10  # ticks of disorder, beyond which a file's order is not that of sending
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
 

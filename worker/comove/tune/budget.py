@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 Clock = Callable[[], float]  # seconds
 
-_SEARCH_SHARE = 0.8  # the rest is for checking
+_SEARCH_SHARE = 0.65  # the rest is for checking
 _TRIAL_SHARE = 0.1  # settings that take longer over the searched table cost too much to try
 _SLACK = 0.25  # of a trial's time, granted at its start, as ticks differ in cost
 
@@ -22,9 +22,9 @@ class Budget:
         return not self.cut_short
 
     def may_check(self, done: float) -> bool:
-        """Until something has passed, it is worth running over by half."""
+        """Until something has passed, it is worth running over by a quarter."""
         self._report(_SEARCH_SHARE + (1 - _SEARCH_SHARE) * done)
-        allowed = self._spent() < (1 if done else 1.5)
+        allowed = self._spent() < (1 if done else 1.25)
         self.cut_short |= not (allowed or done)
         return allowed
 

@@ -12,6 +12,7 @@ from comove.tune.trial import TooCrowded, Trial
 from comove.tune.verdict import Verdict
 
 _SHUFFLES = (1, 2)  # seeds, other than the search's
+_BEYOND_DOUBT = 20  # real to shuffled births, at which one shuffle is enough
 
 
 class Option(NamedTuple):
@@ -51,6 +52,8 @@ def check(table: Floats, rules: ClusterRules, clock: Clock) -> Option | None:
             verdicts.append(trial(shuffled(table, seed)))
             if not (seen.formed and verdicts[-1].merit):
                 return None
+            if real.births > _BEYOND_DOUBT * (verdicts[-1].chance.births + 1):
+                break
         if not trial(rewalked(table, _SHUFFLES[0])).is_ahead:
             return None
     except TooCrowded:
