@@ -6,7 +6,7 @@ Clock = Callable[[], float]  # seconds
 
 _SEARCH_SHARE = 0.65  # the rest is for checking
 _TRIAL_SHARE = 0.1  # settings that take longer over the searched table cost too much to try
-_SLACK = 0.25  # of a trial's time, granted at its start, as ticks differ in cost
+_SLACK = 0.75  # of a trial's time, granted at its start, as ticks differ in cost
 
 
 class Budget:

@@ -66,6 +66,8 @@ class Ladder:
             rules = with_alpha(rules, rules.alpha / _COARSE_STEP)
             after = self._judge(rules)
             if after and not after[0].is_chance:
+                if not before:  # the best may lie just short of the crowd
+                    self._judge(with_alpha(rules, rules.alpha * FINE_STEP))
                 return
             if before and after and after[0].chance.births > _THINNING * before[0].chance.births:
                 return  # streams that stand still: no alpha parts them

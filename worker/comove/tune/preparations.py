@@ -26,13 +26,15 @@ _WIDEST = 1.1  # standard deviations of the compared values: streams further apa
 def preparations(table: Floats, given: Mapping[str, Any], min_ticks: int) -> list[Choice]:
     """Likeliest first, and at the same place in the list for every `min_ticks`. What is given stays."""
     plain: Choice = {}
-    scaled: Choice = {"compare": "relative_change" if is_like_prices(table) else "change", "scale": _SCALE}
+    prices = is_like_prices(table)
+    scaled: Choice = {"compare": "relative_change" if prices else "change", "scale": _SCALE}
     choices = [plain, scaled, {"compare": "change"}]
     if "alpha" in given:  # it is in the units of what is compared
         choices = [scaled := plain]
     if not _FILTERS & given.keys():
+        bases = [plain] if prices else [plain, scaled]  # min_move is no percentage: it would pick dear stocks
         moves = np.ptp(sliding_window_view(table, min_ticks, axis=0), axis=2)
-        choices += [base | {"min_move": _quantile(moves, q)} for q in _BUSY for base in (plain, scaled)]
+        choices += [base | {"min_move": _quantile(moves, q)} for q in _BUSY for base in bases]
         choices += [
             {"only_below": _quantile(table, _EXTREME)},
             {"only_above": _quantile(table, 1 - _EXTREME)},
