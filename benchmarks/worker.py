@@ -43,28 +43,23 @@ def deployment(address, **cluster):
             deleted.result()
 
 
-def send_ticks(
-    site, ticks, streams, groups=1, per_message=1, ts=None, only=None, rng=np.random.default_rng(0)
-):
-    """Noise, in which each group's first six streams move together. Streams go round the partitions."""
-    names, produce = [f"s{n}" for n in range(streams)], site.producer.produce
+def send_ticks(site, ticks, streams, per_message=1, block=None, grouped=False):
+    """Noise, in which the first six streams of each block move together. Each block may be a group."""
+    names, block = [f"s{n}" for n in range(streams)], block or streams
+    groups = [f"g{n // block * grouped}" for n in range(streams)]
     for tick in ticks:
-        stamp = ts or START + 1000 * tick
-        for group in (f"g{n}" for n in range(groups)):
-            values = [tick] * 6 + rng.integers(0, 1000, streams - 6).tolist()
-            for number, at in enumerate(range(0, streams, per_message)):
-                if only is not None and number % PARTITIONS != only:
-                    continue
-                if per_message == 1:
-                    message = {"group": group, "stream": names[at], "ts": stamp, "value": values[at]}
-                else:
-                    span = slice(at, at + per_message)
-                    message = {
-                        "group": group,
-                        "ts": stamp,
-                        "values": dict(zip(names[span], values[span], strict=True)),
-                    }
-                produce(site.input, orjson.dumps(message), names[at], number % PARTITIONS)
+        values = np.random.default_rng(tick).integers(0, 1000, (streams // block, block))
+        values[:, :6] = values[:, :1]
+        values = (values + 1000 * np.arange(len(values))[:, None]).ravel().tolist()
+        for number, at in enumerate(range(0, streams, per_message)):
+            message = {"group": groups[at], "ts": START + 1000 * tick}
+            if per_message == 1:
+                message |= {"stream": names[at], "value": values[at]}
+            else:
+                message["values"] = dict(
+                    zip(*(c[at : at + per_message] for c in (names, values)), strict=True)
+                )
+            site.producer.produce(site.input, orjson.dumps(message), names[at], number % PARTITIONS)
         site.producer.poll(0)
     site.producer.flush()
 
@@ -101,31 +96,35 @@ def bare_loop(site, readings):
     return readings / seconds
 
 
-def backlog_rate(address, ticks, streams, groups=1, per_message=1):
-    """From the worker's being ready to the commit of the last tick that the backlog itself closes."""
+def backlog_rate(address, label, ticks, streams, **shape):
+    """From the worker's finding the topics to the commit of the last tick that the backlog itself closes."""
     with deployment(address) as site:
-        send_ticks(site, range(ticks), streams, groups, per_message)
-        bare = bare_loop(site, readings := ticks * streams * groups)
+        send_ticks(site, range(ticks), streams, **shape)
+        bare = bare_loop(site, readings := ticks * streams)
+        deltas = (ticks - 5) * streams // shape.get("block", streams)
         worker = site.start()
         wait_until(lambda: "reading " in worker.log)
         began, spent = time.perf_counter(), processor_seconds(worker)
-        wait_until(lambda: worker.metric("comove_deltas_total") >= groups * (ticks - 5), 600, every=0.1)
+        wait_until(lambda: worker.metric("comove_deltas_total") >= deltas, 600, every=0.1)
         rate = readings / (time.perf_counter() - began)
         cost = (processor_seconds(worker) - spent) / readings
         print(
-            f"{groups:,} x {streams:,} streams, {per_message:,} a message: {rate / 1e6:.2f} M readings/s, "
-            f"{rate / bare:.0%} of the bare loop's {bare / 1e6:.2f} M; {cost * 1e9:,.0f} ns of processor a "
-            f"reading; {peak_megabytes(worker):.0f} MB"
+            f"{label}: {rate / 1e6:.2f} M readings/s, {rate / bare:.0%} of the bare loop's {bare / 1e6:.2f} M; "
+            f"{cost * 1e9:,.0f} ns of processor a reading; {peak_megabytes(worker):.0f} MB"
         )
+        return rate
 
 
 def throughput(address):
-    backlog_rate(address, 300, 30_000)
-    backlog_rate(address, 1000, 30_000, per_message=1000)
+    backlog_rate(address, "one reading a message", 300, 30_000)
+    backlog_rate(address, "1,000 readings a message", 1000, 30_000, per_message=1000)
 
 
 def groups(address):
-    backlog_rate(address, 60, 20, groups=5000)
+    """The same readings and clusters, in one group and in many."""
+    one = backlog_rate(address, "one group of 100,000", 150, 100_000, block=20)
+    many = backlog_rate(address, "5,000 groups of 20", 150, 100_000, block=20, grouped=True)
+    print(f"many groups run at {many / one:.0%} of the rate of one")
 
 
 def latency(address):
@@ -147,7 +146,7 @@ def latency(address):
             idle = (processor_seconds(worker) - spent) / 10
             median, tail = np.percentile(waits[10:], [50, 99])
             print(
-                f"{streams:,} streams: median {median:.0f} ms, 99% {tail:.0f} ms; then idle at {idle:.1%} of a core"
+                f"{streams:,} streams: median {median:.0f} ms, 99% {tail:.0f} ms; idle, {idle:.1%} of a core"
             )
 
 
@@ -180,24 +179,44 @@ def failover(address):
 
 
 def backlog(address):
-    """Two workers on a backlog of which one partition's record comes only once they have read the rest."""
     for ticks in 170, 1700:
         with deployment(address) as site:
-            send_ticks(site, range(ticks), 30_000, per_message=100)
-            workers, readings = [site.start(), site.start()], ticks * 30_000
-            began = time.perf_counter()
-            wait_until(lambda: all(worker.metric("comove_input_records_total") for worker in workers))
-            wait_until(
-                lambda: sum(w.metric("comove_deltas_total") for w in workers) >= ticks - 2, 600, every=0.2
-            )
-            print(
-                f"{readings / 1e6:.0f} M readings in {time.perf_counter() - began:.0f} s, "
-                f"{len(site.dead_letters())} late; "
-                + " and ".join(f"{peak_megabytes(w):.0f} MB" for w in workers)
-            )
+            uneven_backlog(site, ticks)
 
 
-MEASURES = {measure.__name__: measure for measure in (throughput, groups, latency, failover, backlog)}
+def uneven_backlog(site, ticks):
+    """Two workers, one of which is frozen for most of the time. The other reads ahead of it."""
+    send_ticks(site, range(ticks), 30_000, per_message=100)
+    workers, began = [site.start(), site.start()], time.perf_counter()
+    slow = workers[1].popen
+    wait_until(lambda: all(worker.metric("comove_shards") for worker in workers))
+    while not site.records("deltas") or orjson.loads(site.records("deltas")[-1].value())["seq"] < ticks - 3:
+        for how, seconds in (signal.SIGSTOP, 4), (signal.SIGCONT, 1.5):
+            slow.send_signal(how)
+            time.sleep(seconds)
+    peaks = " and ".join(f"{peak_megabytes(worker):.0f} MB" for worker in workers)
+    late = len(site.dead_letters())
+    print(
+        f"{ticks * 0.03:.0f} M readings in {time.perf_counter() - began:.0f} s, {late} late; peaks of {peaks}"
+    )
+
+
+def churn(address):
+    """A million ticks of 20 streams, one of which is replaced by a new name every five ticks."""
+    with deployment(address) as site:
+        worker, sizes = site.start().ready(), []
+        for first in range(0, 10**6, 10**4):
+            for tick in range(first, first + 10**4):
+                values = {f"pod-{n}": n // 10 for n in range(tick // 5, tick // 5 + 20)}
+                message = orjson.dumps({"ts": START + 1000 * tick, "values": values})
+                site.producer.produce(site.input, message, partition=tick % PARTITIONS)
+            site.producer.flush()
+            wait_until(lambda first=first: worker.metric("comove_ticks_total") >= first)
+            sizes.append(worker.metric("process_resident_memory_bytes") / 2**20)
+        print("MB after 10%, 20% ... of a million ticks:", *(f"{size:.0f}" for size in sizes[9::10]))
+
+
+MEASURES = {measure.__name__: measure for measure in (throughput, groups, latency, failover, backlog, churn)}
 
 
 def main():

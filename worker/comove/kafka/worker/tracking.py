@@ -1,57 +1,60 @@
-"""The second stage on Kafka: one shard, from its restore until it is handed on or a transaction fails."""
+"""The second stage on Kafka: one shard's loop of taking packs, closing ticks and committing."""
 
 import time
-from collections.abc import Iterable
 from contextlib import closing
 
-from confluent_kafka import Consumer, KafkaException
-from msgspec import structs
+from confluent_kafka import KafkaException
 
-from comove.kafka.context import Context
-from comove.kafka.publisher import Publisher
-from comove.kafka.reader import Gone, Reader, assign, is_record, offset_of
-from comove.kafka.schedule import SnapshotSchedule
-from comove.kafka.store import Head, Store, lost_state
-from comove.kafka.transaction import Transaction
+from comove.kafka.context import Context, Seat
+from comove.kafka.errors import lost_state
+from comove.kafka.metrics import COMMIT_SECONDS
+from comove.kafka.owner import Mark
+from comove.kafka.reader import Gone, assign, is_record, offset_of
+from comove.kafka.worker import metrics
+from comove.kafka.worker.publisher import Publisher
+from comove.kafka.worker.schedule import SnapshotSchedule
+from comove.kafka.worker.store import Head, Store
 from comove.pipeline.formats import from_bytes
 from comove.pipeline.group import Outcome
 from comove.pipeline.progress import Survey
 from comove.pipeline.route import Pack
+from comove.pipeline.rules import Rulebook
 from comove.pipeline.shard import Shard
-from comove.web import metrics
 
 # In seconds.
 _READ_FOR = 0.1  # before ticks are closed, while packs keep coming
 _TRACK_FOR = 0.5  # before a commit, while ticks keep closing
 _COMMIT_PAUSE = 0.02
+_BACKLOG_COMMIT_PAUSE = 2.0
 _QUIET_COMMIT_PAUSE = 1.0  # while packs are taken but nothing comes of them
 
+_BACKLOG = 50_000  # records of one input partition
 
-class Tenure:
-    def __init__(
-        self, context: Context, number: int, transaction: Transaction, reader: Reader, packs: Consumer
-    ) -> None:
+
+class Tracking:
+    def __init__(self, context: Context, rulebook: Rulebook, seat: Seat) -> None:
         settings, topics = context.settings, context.topics
-        self.committed = Head(settings.partitions, context.surveyor.topic_ids)
-        self._context, self._transaction, self._packs = context, transaction, packs
-        self._shard = Shard(context.rulebook, settings.align)
-        self._store = Store(topics, number, structs.replace(self.committed), context.broker, reader)
-        self._publisher = Publisher(topics, transaction, reader)
+        self._context, self._transaction, self._packs = context, seat.transaction, seat.consumer
+        self._shard = Shard(rulebook, settings.align)
+        empty = Head(settings.partitions, context.surveyor.topic_ids)
+        self._store = Store(topics, seat.number, empty, context.broker, seat.reader)
+        self._publisher = Publisher(topics, seat.transaction, seat.reader)
         self._snapshots = SnapshotSchedule()
-        self._metrics = metrics.ShardMetrics(number)
+        self._metrics = metrics.ShardMetrics(seat.number)
         self._survey: Survey | None = None
-        self._committed_at = 0.0
+        self._unfinished = False  # whether ticks that could close were left for the next step
 
-        with metrics.RESTORE_SECONDS.time():
-            self._store.restore(self._shard)
+        self._store.restore(self._shard)
         self._metrics.skip(self._shard)
-        self._emit(self._shard.groups.follow(context.rulebook, self._store.stored_slices))
+        self._emit(*self._shard.groups.follow(rulebook, self._store.stored_slices))
         self._commit()
-        assign(packs, {(topics.routed, number): self._shard.position})
+        assign(seat.consumer, {(topics.routed, seat.number): self._shard.position})
 
     def step(self) -> None:
         self._take_packs()
         self._observe()
+        if self._may_wait:
+            return
         self._close_ticks()
         has_output = self._transaction.is_open or self._publisher.rejections
         pause = _COMMIT_PAUSE if has_output else _QUIET_COMMIT_PAUSE
@@ -62,12 +65,31 @@ class Tenure:
         if self._has_news:
             self._commit()
 
+    def close(self) -> None:
+        self._metrics.remove()
+
     @property
     def _has_news(self) -> bool:
         return self._transaction.is_open or self._shard.position != self.committed.position
 
+    @property
+    def _may_wait(self) -> bool:
+        """In a backlog, fewer and larger commits get through it sooner."""
+        aligner, ends = self._shard.aligner, self._context.surveyor.latest.ends
+        if (
+            aligner.is_full
+            or self._unfinished
+            or time.monotonic() >= self._committed_at + _BACKLOG_COMMIT_PAUSE
+        ):
+            return False
+        return any(end - aligner.progress.positions.get(source, 0) > _BACKLOG for source, end in ends.items())
+
     def _take_packs(self) -> None:
-        busy = self._transaction.is_open or time.monotonic() < self._committed_at + _COMMIT_PAUSE
+        busy = (
+            self._unfinished
+            or self._transaction.is_open
+            or time.monotonic() < self._committed_at + _COMMIT_PAUSE
+        )
         events = self._packs.consume(1, _COMMIT_PAUSE / 4 if busy else _READ_FOR)
         until = time.monotonic() + _READ_FOR
         while events:
@@ -83,11 +105,12 @@ class Tenure:
         if (survey := self._context.surveyor.latest) is not self._survey:
             self._survey = survey
             self._shard.aligner.progress.observe(survey, time.time_ns())
-            self._emit(self._shard.retire_silent())
+            self._emit(*self._shard.retire_silent())
             self._metrics.show(self._shard)
 
     def _close_ticks(self) -> None:
         aligner, context = self._shard.aligner, self._context
+        self._unfinished = False
         if aligner.complete(time.time_ns()) is None:
             return
         try:  # a partition added a moment ago may hold readings of these ticks
@@ -95,14 +118,18 @@ class Tenure:
         except KafkaException:
             return
         if (bounds := aligner.complete(time.time_ns())) is not None:
-            until = time.monotonic() + _TRACK_FOR
+            began, ticks = time.monotonic(), 0
             with closing(self._shard.close(bounds, self._store.parked)) as outcomes:
-                for outcome in self._metrics.timed(outcomes):
-                    self._emit([outcome])
-                    if time.monotonic() >= until:
+                for outcome in outcomes:
+                    self._emit(outcome)
+                    ticks += 1
+                    if time.monotonic() >= began + _TRACK_FOR:
+                        self._unfinished = True
                         break
+            metrics.TICKS.inc(ticks)
+            metrics.TRACKING_SECONDS.inc(time.monotonic() - began)
 
-    def _emit(self, outcomes: Iterable[Outcome]) -> None:
+    def _emit(self, *outcomes: Outcome) -> None:
         for outcome in outcomes:
             self._publisher.publish(outcome)
             self._store.write_slices(outcome, self._transaction)
@@ -110,7 +137,7 @@ class Tenure:
 
     def _commit(self) -> None:
         """Output, state and position become visible in one step."""
-        with metrics.COMMIT_SECONDS.time():
+        with COMMIT_SECONDS.time():
             self._publisher.finish()
             if self._snapshots.is_due:
                 with self._snapshots.taking():
@@ -119,4 +146,6 @@ class Tenure:
             self._transaction.commit()
         self._publisher.committed()
         self._metrics.count(self._shard)
-        self.committed, self._committed_at = structs.replace(self._store.head), time.monotonic()
+        head = self._store.head
+        self.committed: Mark = Mark(head.position, str(head.snapshot_at), head.needed_from)
+        self._committed_at: float = time.monotonic()
