@@ -31,11 +31,13 @@ class Ladder:
         (self._widen if self._hopeful(rules) else self._narrow)(rules)
 
     def refine(self, rules: ClusterRules) -> None:
+        if verdicts := self._judge(rules):
+            rules = max(verdicts, key=lambda verdict: verdict.merit).rules
         for alpha in min(rules.alpha * FINE_STEP, self._widest), rules.alpha / FINE_STEP:
             self._judge(with_alpha(rules, alpha))
 
     def leap(self, rules: ClusterRules) -> None:
-        """With an alpha just under its noise, a large herd falls into countless clusters. Above, it is one."""
+        """A large herd falls into countless clusters at an alpha just under its noise, and one above it."""
         merit, rules = best_merit(self._judge(rules)), structs.replace(rules, min_streams=_HERD)
         for _ in range(_LEAPS):
             rules = self._wider(rules)
@@ -64,6 +66,8 @@ class Ladder:
             rules = with_alpha(rules, rules.alpha / _COARSE_STEP)
             after = self._judge(rules)
             if after and not after[0].is_chance:
+                if not before:  # the best may lie just short of the crowd
+                    self._judge(with_alpha(rules, rules.alpha * FINE_STEP))
                 return
             if before and after and after[0].chance.births > _THINNING * before[0].chance.births:
                 return  # streams that stand still: no alpha parts them
