@@ -62,7 +62,7 @@ def main():
             seconds, peak = run("replay", path, *FLAGS)
             print(
                 f"{ticks:,} x {streams:,}, {Path(path).stat().st_size / 1e6:,.0f} MB: replay {seconds:.1f} s "
-                f"in {peak:.0f} MB; Arrow's parse {parsed - began:.1f} s; find_clusters {found - parsed:.3f} s"
+                f"in {peak:.0f} MB; parse {parsed - began:.1f} s; find_clusters {found - parsed:.3f} s"
             )
 
 

@@ -109,7 +109,7 @@ def backlog_rate(address, label, ticks, streams, **shape):
         rate = readings / (time.perf_counter() - began)
         cost = (processor_seconds(worker) - spent) / readings
         print(
-            f"{label}: {rate / 1e6:.2f} M readings/s, {rate / bare:.0%} of the bare loop's {bare / 1e6:.2f} M; "
+            f"{label}: {rate / 1e6:.2f} M readings/s, {rate / bare:.0%} of the bare {bare / 1e6:.2f} M; "
             f"{cost * 1e9:,.0f} ns of processor a reading; {peak_megabytes(worker):.0f} MB"
         )
         return rate

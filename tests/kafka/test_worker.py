@@ -3,6 +3,7 @@
 import csv
 import json
 import time
+import tomllib
 from functools import partial
 from itertools import groupby
 
@@ -11,6 +12,7 @@ from confluent_kafka import OFFSET_END, Producer, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
 import comove
+from comove.durations import parse_duration
 from support.fleets import START, expected_deltas, fleet, shuffled_within, slices
 from support.waiting import wait_until
 
@@ -172,3 +174,12 @@ def test_a_late_subscriber_starts_from_the_present_answer(site):
             told.append([msgspec.json.encode(delta) for delta in iter(partial(subscription.poll, 1), None)])
             assert subscription.clusters == answer
     assert told[0] == expected["plant"][len(expected_deltas(early)["plant"]) :]
+
+
+def test_tune_samples_the_input_topic(site):
+    site.send(shuffled_within(fleet(150, jitter=0), 3000))
+    site.settings = {key: value for key, value in site.settings.items() if key != "cluster__alpha"}
+    proposed = tomllib.loads(site.command("tune").stdout)
+    assert proposed["align"]["tick"] == "1s"
+    assert parse_duration(proposed["align"]["grace"]) >= parse_duration("2s")
+    assert 0.3 <= proposed["cluster"]["alpha"] < 3

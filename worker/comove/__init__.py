@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from comove.answers.families import Families
+    from comove.answers.messages import Family, Pair
+    from comove.answers.peers import Peers
     from comove.clusters.deltas import Born, Cluster, Delta, Ended, Expanded, Expired, Overflow
     from comove.clusters.find import find_clusters
     from comove.clusters.tracker import Tracker
@@ -20,7 +23,11 @@ __all__ = [
     "Ended",
     "Expanded",
     "Expired",
+    "Families",
+    "Family",
     "Overflow",
+    "Pair",
+    "Peers",
     "Tracker",
     "find_clusters",
     "subscribe",
@@ -28,6 +35,10 @@ __all__ = [
 
 # Imported on first use, so that the command line and subscribers need not wait for Numba.
 _HOMES = {
+    "Families": "answers.families",
+    "Family": "answers.messages",
+    "Pair": "answers.messages",
+    "Peers": "answers.peers",
     "MPC": "mpc.estimator",
     "ComoveError": "errors",
     "Tracker": "clusters.tracker",

@@ -1,12 +1,10 @@
 """Every setting, from a TOML file, the environment and flags. Each of those overrides the one before."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import reduce
-from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, convert, structs
@@ -17,9 +15,9 @@ from comove.errors import SettingsError
 from comove.files.options import FileOptions
 from comove.outliers.rules import OutlierRules
 from comove.pipeline.rules import AlignRules, GroupRules, OutlierRulebook, Rulebook
+from comove.tables import Table, dotted, from_environment, from_file, merged
 from comove.validate import validate
 
-Table = dict[str, Any]
 _BY_GROUP = ("tick", "grace")  # the settings of [align] that a group may have for itself
 _TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
 
@@ -88,7 +86,7 @@ class Settings:
         given = {
             key: value for key, value in structs.asdict(document).items() if value != getattr(unset, key)
         }
-        return given | {"kafka": _dotted(document.kafka), "cluster": _typed(document.cluster)}
+        return given | {"kafka": dotted(document.kafka), "cluster": _typed(document.cluster)}
 
     def given_for(self, group: str | None) -> Table:
         """The tables of a group, or of no group, with what it inherits of [align] and [cluster]."""
@@ -110,7 +108,7 @@ def load_settings(
     path: str | None = None, flags: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}
 ) -> Settings:
     """`flags` and `defaults` have tables as the file does."""
-    layers = defaults, _from_file(path) if path else {}, _from_environment(os.environ), flags
+    layers = defaults, from_file(path) if path else {}, from_environment(os.environ), flags
     document = validate(reduce(merged, layers, Table()), _Document)
     _rulebook(document, {"alpha": 0} | document.cluster, None)  # every command names a wrong key
     topics = document.input.get("topics")
@@ -119,7 +117,7 @@ def load_settings(
     return Settings(
         name=document.name,
         partitions=document.partitions,
-        kafka={"bootstrap.servers": "localhost:9092"} | _dotted(document.kafka),
+        kafka={"bootstrap.servers": "localhost:9092"} | dotted(document.kafka),
         input=validate(document.input, InputSettings, "input."),
         align=_align_rules(document.align, "align."),
         outliers=_outlier_rulebook(document),
@@ -175,53 +173,3 @@ def _align_rules(table: Table, where: str) -> AlignRules:
         except ValueError as error:
             raise SettingsError(f"{where}{key} cannot be {table[key]!r}: {error}") from None
     return validate(lengths, AlignRules, where)
-
-
-def _from_file(path: str) -> Table:
-    try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"cannot read the settings in {path}: {error}") from None
-
-
-def _from_environment(environment: Mapping[str, str]) -> Table:
-    """COMOVE_CLUSTER__ALPHA is cluster.alpha, and COMOVE_KAFKA__SASL_USERNAME is kafka."sasl.username"."""
-    given: Table = {}
-    for variable, value in environment.items():
-        if not variable.startswith("COMOVE_"):
-            continue
-        *tables, key = variable.removeprefix("COMOVE_").split("__")
-        key = key.lower()
-        if not tables and key not in ("name", "partitions"):
-            continue  # Kubernetes sets COMOVE_PORT and others for a service named comove
-        # A group's pattern keeps its letter case.
-        tables = [
-            table if i == 1 and tables[0] == "GROUPS" else table.lower() for i, table in enumerate(tables)
-        ]
-        entry: Table = {key.replace("_", ".") if tables == ["kafka"] else key: value}
-        for table in reversed(tables):
-            entry = {table: entry}
-        given = merged(given, entry)
-    return given
-
-
-def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
-    """Tables are merged too; other values of `over` replace those of `base`."""
-    result = dict(base)
-    for key, value in over.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = merged(base[key], value) if nested else value
-    return result
-
-
-def _dotted(table: Table, prefix: str = "") -> dict[str, str]:
-    """TOML reads an unquoted bootstrap.servers as a table; librdkafka wants one key, and text."""
-    flat: dict[str, str] = {}
-    for key, value in table.items():
-        if isinstance(value, dict):
-            flat |= _dotted(value, f"{prefix}{key}.")
-        elif isinstance(value, list):
-            flat[prefix + key] = ",".join(map(str, value))
-        else:
-            flat[prefix + key] = str(value).lower() if isinstance(value, bool) else str(value)
-    return flat

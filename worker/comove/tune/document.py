@@ -8,7 +8,8 @@ from msgspec import structs
 
 from comove.clusters.rules import ClusterRules
 from comove.durations import format_duration
-from comove.settings import Settings, Table, merged
+from comove.settings import Settings
+from comove.tables import Table, merged
 from comove.tune.propose import Proposal
 
 _ALWAYS_SHOWN = ("alpha", "min_streams", "min_ticks")
