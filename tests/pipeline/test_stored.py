@@ -1,0 +1,103 @@
+"""State that a release has stored must open in every later one.
+
+A sample is never rewritten. For a new format version, run this file with tests/ on PYTHONPATH.
+"""
+
+import gzip
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+
+from comove.clusters.rules import ClusterRules
+from comove.durations import SECOND
+from comove.errors import StateError
+from comove.kafka.sidecar.store import SavedMonitor, SidecarHead
+from comove.kafka.worker.store import Head
+from comove.outliers.rules import OutlierRules
+from comove.pipeline.formats import VERSION, from_bytes, to_bytes
+from comove.pipeline.group import SliceRecord
+from comove.pipeline.route import Pack, route
+from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
+from comove.pipeline.shard import Shard, Snapshot
+from comove.pipeline.watch import Watch
+
+STORED = Path(__file__).with_name("stored")
+RULES = ClusterRules(alpha=0.5, min_ticks=3, window=10, compare="change", hold=1)
+RULEBOOK = Rulebook(GroupRules(SECOND, 0, RULES), {"b*": GroupRules(SECOND, 0, ClusterRules(alpha=0.5))})
+
+
+def close(shard, bounds, packs):
+    return list(shard.close(bounds, lambda offsets: [(packs[n].readings, packs[n].latest) for n in offsets]))
+
+
+def family_ids(shard):
+    return sorted(family.id for group in shard.groups.values() for family in group.families.current)
+
+
+def told(outcomes):
+    return [msgspec.json.encode(delta) for outcome in outcomes for delta in outcome.deltas]
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_stored_sample_opens_whole_and_goes_on(version):
+    sample = msgspec.msgpack.decode(gzip.decompress((STORED / f"version-{version}.msgpack.gz").read_bytes()))
+    head, packs = from_bytes(sample["head"], Head), [from_bytes(pack, Pack) for pack in sample["routed"]]
+    shard = Shard(RULEBOOK, AlignRules())
+    slices = [from_bytes(record, SliceRecord) for record in sample["slices"]]
+    shard.load(from_bytes(sample["snapshot"], Snapshot), slices, now=0)
+    for offset in range(shard.position, head.position):
+        shard.take(offset, packs[offset], now=0)
+    assert shard.groups.follow(RULEBOOK, None) == []
+    assert family_ids(shard) == sample["families"]
+    assert sorted(told(close(shard, shard.aligner.everything(), packs))) == sorted(sample["deltas to come"])
+
+    saved = from_bytes(sample["monitor"], SavedMonitor)
+    resolved = Watch("a", OutlierRules(), saved.state).monitor.close(saved.ts)
+    assert [(alert.stream, alert.kind) for alert in resolved] == [("s0", "silent")]
+    assert from_bytes(sample["sidecar head"], SidecarHead).resume_at == saved.position
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"), [(bytes([VERSION + 1]) + b"?", "run the newer comove"), (b"{}", "is not one")]
+)
+def test_a_newer_or_foreign_record_is_refused(stored, message):
+    with pytest.raises(StateError, match=message):
+        from_bytes(stored, Head)
+
+
+def make_sample():
+    """A shard with ticks before and after its snapshot, and readings both held and parked."""
+    from support.fleets import START, fleet
+
+    messages = [m for m in fleet(70, "ab") if m["stream"] != "s0" or m["ts"] < START + 20_000]
+    shard, watch = Shard(RULEBOOK, AlignRules(), max_held=200), Watch("a", OutlierRules())
+    packs, slices, snapshot = [], [], None
+    shard.aligner.progress.expect([("in", 0)])
+    for at in range(0, len(messages), 100):
+        payloads = [msgspec.json.encode(message) for message in messages[at : at + 100]]
+        packs += route(("in", 0), payloads, at + np.arange(len(payloads)), None, 2**62, lambda _: 0).values()
+        shard.take(len(packs) - 1, packs[-1], now=0)
+        if len(packs) == 28:
+            snapshot = to_bytes(shard.save())
+        if len(packs) in (*range(24), 30) and (bounds := shard.aligner.complete(2**62)) is not None:
+            slices += [outcome.record for outcome in close(shard, bounds, packs)]
+    own = [record for record in slices if record.group == "a"]
+    for record in own:
+        watch.push(record.load())
+    return {
+        "head": to_bytes(Head(1, {"in": "id"}, shard.position, chunks=1)),
+        "snapshot": snapshot,
+        "slices": list(map(to_bytes, slices)),
+        "routed": list(map(to_bytes, packs)),
+        "sidecar head": to_bytes(SidecarHead({"in": "id"}, len(slices))),
+        "monitor": to_bytes(SavedMonitor(len(slices), own[-1].ts, 4, watch.monitor.save())),
+        "families": family_ids(shard),
+        "deltas to come": told(close(shard, shard.aligner.everything(), packs)),
+    }
+
+
+if __name__ == "__main__":
+    with (STORED / f"version-{VERSION}.msgpack.gz").open("xb") as file:
+        file.write(gzip.compress(msgspec.msgpack.encode(make_sample())))
