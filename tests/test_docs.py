@@ -2,6 +2,8 @@
 
 import doctest
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -32,6 +34,11 @@ def test_examples_run_and_links_lead_somewhere(path):
         linked = (path.parent / target if target else path).read_text()
         headings = [text.lower().replace(" ", "-") for text in re.findall(r"^#+ (.*)", linked, re.MULTILINE)]
         assert not anchor or anchor in headings
+
+
+def test_the_readme_shows_real_deltas():
+    ((command, shown),) = re.findall(r"```console\n\$ (.*?)\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+    assert subprocess.check_output([sys.executable, "-m", *command.split()], cwd=ROOT, text=True) == shown
 
 
 def test_every_metric_is_listed():
