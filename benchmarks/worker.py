@@ -122,8 +122,8 @@ def throughput(address):
 
 def groups(address):
     """The same readings and clusters, in one group and in many."""
-    one = backlog_rate(address, "one group of 100,000", 150, 100_000, block=20)
-    many = backlog_rate(address, "5,000 groups of 20", 150, 100_000, block=20, grouped=True)
+    one = backlog_rate(address, "one group of 100,000", 100, 100_000, block=20)
+    many = backlog_rate(address, "5,000 groups of 20", 100, 100_000, block=20, grouped=True)
     print(f"many groups run at {many / one:.0%} of the rate of one")
 
 

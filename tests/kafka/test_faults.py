@@ -136,7 +136,7 @@ def test_a_broker_is_killed_and_comes_back(tmp_path, soak, nodes):
         site.settings["align__idle_timeout"] = "5s"  # for the sender to reconnect in
         with under_load(site):
             worker = site.start()
-            for turn in range(1 if soak is None else 3):
+            for turn in range(1 if soak is None else 12 // nodes):
                 more_deltas_from(worker)
                 topic = site.admin.list_topics().topics[f"{site.name}.deltas"]
                 kafka.kill(leader := topic.partitions[turn % 2].leader)

@@ -77,7 +77,7 @@ def build_parser() -> ArgumentParser:
     tail.add_argument("--group", help="only groups that match this shell-style pattern")
     _kafka(tail)
 
-    reset = command("reset", "discard a deployment's state and output; its dead letters stay")
+    reset = command("reset", "discard a deployment's state and output")
     reset.add_argument("--offsets-only", action="store_true", help="only read the input from its start again")
     reset.add_argument("--yes", action="store_true", help="do not ask")
     _kafka(reset)

@@ -9,7 +9,7 @@ from comove.settings import Settings
 
 def main(args: Namespace, settings: Settings) -> None:
     if not (args.yes or args.offsets_only):
-        warning = f"This deletes the state, deltas and clusters of {settings.name!r} for good."
+        warning = f"This deletes the state, output and dead letters of {settings.name!r} for good."
         if not sys.stdin.isatty():
             raise ComoveError(f"{warning} To go on, add --yes.")
         if input(f"{warning} Type its name to go on: ") != settings.name:

@@ -8,7 +8,7 @@ import numpy as np
 GROUP = "servers"
 SERVICES = {"web": 8, "db": 7, "cache": 7, "batch": 10}
 
-_JITTER = {"batch": 12.0}  # points by which hosts differ at most; these take jobs as they come
+_JITTER = {"batch": 3.0}  # points by which hosts differ at most; these take jobs as they come
 _USUAL_JITTER = 0.4
 _STRAY_EVERY = 20  # ticks
 _STRAY_FOR = 30

@@ -13,7 +13,7 @@ MAX_RECORD_BYTES = 64 * 2**20  # of our topics: one delta may name every stream 
 TIMEOUT = 5.0  # seconds, for one request
 
 Headers = list[tuple[str, str | bytes | None]]
-_BY_KEY = -1
+_BY_KEY, _NOW = -1, 0
 _Client = TypeVar("_Client")
 _DEFAULTS = {"client.id": "comove", "log_level": 2, "reconnect.backoff.max.ms": 1_000}
 _CONSUMER_DEFAULTS = {
@@ -85,10 +85,11 @@ def send(
     key: bytes | None = None,
     partition: int = _BY_KEY,
     headers: Headers | None = None,
+    timestamp: int = _NOW,
 ) -> None:
     """Produce a record, waiting while the producer's queue is full."""
     while True:
         try:
-            return producer.produce(topic, value, key, partition, headers=headers)
+            return producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
         except BufferError:
-            producer.poll(0.05)
+            producer.flush(0.05)

@@ -1,8 +1,8 @@
 """Keeping one shard going in a thread of its own, so that nothing it does holds up a consumer group."""
 
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing
 from threading import Event, Thread
 from typing import NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ from comove.errors import StateError
 from comove.kafka import metrics
 from comove.kafka.context import Context, Seat
 from comove.kafka.errors import raise_if_lasting
+from comove.kafka.hanging import finish_hanging
 from comove.kafka.reader import Reader
 from comove.kafka.transaction import Transaction
 from comove.logs import log
@@ -47,6 +48,7 @@ class Tenure(Protocol):
 class Duty(NamedTuple):
     topic: str  # whose partitions are the shards
     group: str  # that hands them out
+    writes: Collection[str]  # the topics that its transactions write to
     restore: Callable[[Seat], Tenure]
 
 
@@ -76,12 +78,15 @@ class Owner:
 
     def _serve(self) -> None:
         clients, duty, began = self._context.clients, self._duty, time.monotonic()
-        with (
-            closing(Transaction(clients, duty.group, duty.topic, self._number, self.stop)) as transaction,
-            closing(Reader(clients, duty.group, self.stop)) as reader,
-            closing(clients.consumer(duty.group)) as consumer,
-            closing(duty.restore(Seat(self._number, transaction, reader, consumer))) as tenure,
-        ):
+        with ExitStack() as stack:
+            transaction = Transaction(clients, duty.group, duty.topic, self._number, self.stop)
+            stack.callback(transaction.close)
+            reader = stack.enter_context(closing(Reader(clients, duty.group, self.stop)))
+            seat = Seat(
+                self._number, transaction, reader, stack.enter_context(closing(clients.consumer(duty.group)))
+            )
+            finish_hanging(self._context, seat, duty.writes, self.stop)
+            tenure = stack.enter_context(closing(duty.restore(seat)))
             metrics.RESTORE_SECONDS.observe(time.monotonic() - began)
             self.tenure = tenure
             try:

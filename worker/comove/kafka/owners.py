@@ -29,7 +29,9 @@ class Owners:
         self._reported: dict[int, Mark] = {}
         self._joined, self._poll_at, self._report_at = False, 0.0, 0.0
         self._consumer = context.clients.consumer(duty.group)
-        self._consumer.subscribe([duty.topic], on_assign=self._assign, on_revoke=self._revoke)
+        self._consumer.subscribe(
+            [duty.topic], on_assign=self._assign, on_revoke=self._revoke, on_lost=self._lose
+        )
 
     @property
     def positions(self) -> dict[Partition, int]:
@@ -67,6 +69,10 @@ class Owners:
 
     def _revoke(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._release(partition.partition for partition in partitions)
+
+    def _lose(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._joined = False
+        self._revoke(consumer, partitions)
 
     def _release(self, numbers: Iterable[int]) -> None:
         leaving = [self._owners.pop(number) for number in numbers if number in self._owners]

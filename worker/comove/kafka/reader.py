@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from threading import Event
+from typing import cast
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -16,7 +17,7 @@ from confluent_kafka import (
 
 from comove.durations import MILLISECOND
 from comove.kafka.broker import Partition, ask_offsets
-from comove.kafka.clients import Clients
+from comove.kafka.clients import Clients, Headers
 from comove.kafka.errors import Stopped
 from comove.pipeline.times import LATEST
 
@@ -28,9 +29,10 @@ class Gone(Exception):
 
 
 class Reader:
-    def __init__(self, clients: Clients, group: str, stop: Event) -> None:
+    def __init__(self, clients: Clients, group: str, stop: Event, committed: bool = True) -> None:
+        isolation = "read_committed" if committed else "read_uncommitted"
         # A fetch that waits at a partition's end holds up the next stretch.
-        self.consumer = clients.consumer(group, {"fetch.wait.max.ms": 10})
+        self.consumer = clients.consumer(group, {"fetch.wait.max.ms": 10, "isolation.level": isolation})
         self._stop = stop
 
     def committed_ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
@@ -93,6 +95,10 @@ def is_record(event: Message) -> bool:
 
 def offset_of(event: Message) -> int:
     return event.offset() or 0
+
+
+def headers_of(record: Message) -> Headers:
+    return cast(Headers, record.headers() or [])
 
 
 def record_time(records: list[Message], at: int) -> int | None:

@@ -14,7 +14,7 @@ from comove.kafka.topics import Topics
 from comove.settings import Settings
 
 _FROM_THE_END = ("latest", "largest", "end")
-_KEEPS_STATE = ("cleanup.policy", "retention.ms", "retention.bytes")
+_KEEPS_STATE = ("message.timestamp.type", "cleanup.policy", "retention.ms", "retention.bytes")
 
 
 def prepare_topics(settings: Settings, broker: Broker) -> None:
@@ -24,7 +24,7 @@ def prepare_topics(settings: Settings, broker: Broker) -> None:
         raise SettingsError(f"input.topics names {min(own)}, which comove itself writes to")
     broker.create(topics.all, settings.partitions)
     partitions = broker.sources(topics.all)
-    for topic in topics.sharded:
+    for topic in topics.all:
         check_partitions(topic, sum(name == topic for name, _ in partitions), settings.partitions)
     broker.ends(partitions)  # fails until every partition has a leader
     if not broker.is_embedded:
@@ -46,12 +46,12 @@ def check_partitions(topic: str, count: int, expected: int) -> None:
 
 
 def reset(settings: Settings, offsets_only: bool) -> list[str]:
-    """Delete the consumer groups and all topics but the dead letters. Returns the names of those."""
+    """Delete the consumer groups and all topics. Returns the names of those."""
     topics, admin = Topics(settings.name), Clients(settings.kafka).admin()
     groups = [topics.route_group] + ([] if offsets_only else [topics.track_group, topics.outliers_group])
     deleted = _deleted(admin.delete_consumer_groups(groups, request_timeout=2 * TIMEOUT).items())
     if not offsets_only:
-        deleted += _deleted(admin.delete_topics(list(topics.sharded), request_timeout=6 * TIMEOUT).items())
+        deleted += _deleted(admin.delete_topics(list(topics.all), request_timeout=6 * TIMEOUT).items())
     return deleted
 
 
@@ -73,9 +73,9 @@ def _deleted(futures: Iterable[tuple[str, Future[Any]]]) -> list[str]:
 
 def _check_cleanup(topics: Topics, broker: Broker) -> None:
     """A topic that someone else created may delete or compact what we still need."""
-    resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics.sharded]
+    resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics.all]
     for resource, future in broker.admin.describe_configs(resources, request_timeout=TIMEOUT).items():
-        found, wanted = future.result(), topics.sharded[resource.name]
+        found, wanted = future.result(), topics.all[resource.name]
         for key in _KEEPS_STATE:
             if key in wanted and key in found and found[key].value != wanted[key]:
                 raise StateError(

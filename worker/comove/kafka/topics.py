@@ -2,11 +2,11 @@
 
 from comove.kafka.clients import MAX_RECORD_BYTES
 
-_LARGE = {"max.message.bytes": str(MAX_RECORD_BYTES)}
-_PUBLIC = _LARGE | {"cleanup.policy": "delete"}
+_COMMON = {"max.message.bytes": str(MAX_RECORD_BYTES), "message.timestamp.type": "CreateTime"}
+_PUBLIC = _COMMON | {"cleanup.policy": "delete"}
 # Only closed segments are compacted or deleted, so these are kept small.
 _SEGMENTS = {"segment.bytes": str(2 * MAX_RECORD_BYTES), "segment.ms": "3600000"}
-_COMPACTED = _LARGE | _SEGMENTS | {"cleanup.policy": "compact"}
+_COMPACTED = _COMMON | _SEGMENTS | {"cleanup.policy": "compact"}
 _COMPACTED_LATER = _COMPACTED | {"min.compaction.lag.ms": "3600000"}  # for readers that want every record
 _PURGED = _PUBLIC | _SEGMENTS | {"retention.ms": "-1", "retention.bytes": "-1"}  # by the workers themselves
 
@@ -31,13 +31,13 @@ class Topics:
             self.deltas: _PUBLIC,
             self.clusters: _COMPACTED,
             self.families: _COMPACTED_LATER,
+            self.dead_letters: _PUBLIC,
             self.routed: _PURGED,
             self.slices: _COMPACTED_LATER,
             self.checkpoints: _COMPACTED,
         }
         self.of_sidecar = {self.alerts: _PUBLIC, self.models: _COMPACTED, self.monitors: _COMPACTED}
-        self.sharded = self.of_worker | self.of_sidecar  # a group has the same partition in each
-        self.all = self.sharded | {self.dead_letters: _PUBLIC}
+        self.all = self.of_worker | self.of_sidecar  # a shard has the partition of its number in each
 
 
 def numbered_key(group: str, number: int) -> bytes:

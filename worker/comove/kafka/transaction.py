@@ -1,10 +1,12 @@
 """One shard's writes. Whatever is sent between two commits becomes visible together or not at all."""
 
+import time
 from collections.abc import Callable
 from threading import Event
 
 from confluent_kafka import KafkaException
 
+from comove.durations import MILLISECOND
 from comove.kafka.clients import TIMEOUT, Clients, Headers, send
 from comove.kafka.errors import Stopped
 
@@ -20,21 +22,20 @@ class Transaction:
         committed for the shard, whatever the consumer group believes.
         """
         self.is_open = False
+        self._stamp = 0  # the timestamp of all a transaction's records, which tells it from the others
         self._shard, self._stop = shard, stop
         self._producer = clients.producer({"transactional.id": f"{group}-{shard}", "linger.ms": _LINGER_MS})
         self._producer.list_topics(topic, TIMEOUT)  # unconnected, the next call waits 0.5 s
         self._until_answered(self._producer.init_transactions)
 
-    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
+    def send(
+        self, topic: str, key: bytes | None, value: bytes | None, headers: Headers | None = None
+    ) -> None:
         """To the shard's own partition."""
         if not self.is_open:
-            self._begin()
-        send(self._producer, topic, value, key, self._shard)
-
-    def send_by_key(self, topic: str, key: bytes | None, value: bytes | None, headers: Headers) -> None:
-        if not self.is_open:
-            self._begin()
-        send(self._producer, topic, value, key, headers=headers)
+            self._producer.begin_transaction()
+            self.is_open, self._stamp = True, max(time.time_ns() // MILLISECOND, self._stamp + 1)
+        send(self._producer, topic, value, key, self._shard, headers, self._stamp)
 
     def send_chunks(self, topic: str, key: Callable[[int], bytes], value: bytes, chunks_before: int) -> int:
         """Replace a value of any size on a compacted topic, and return how many chunks it now has."""
@@ -52,13 +53,15 @@ class Transaction:
         self._until_answered(self._producer.commit_transaction)
         self.is_open = False
 
+    def abort(self) -> None:
+        """What has been sent reaches its partitions first, so each of them gets a marker."""
+        self.flush()
+        self._until_answered(self._producer.abort_transaction)
+        self.is_open = False
+
     def close(self) -> None:
         """Drop what is unsent. The shard's next `Transaction` aborts the rest."""
         self._producer.purge(blocking=False)
-
-    def _begin(self) -> None:
-        self._producer.begin_transaction()
-        self.is_open = True
 
     def _until_answered(self, call: Callable[[float], None]) -> None:
         while True:

@@ -20,5 +20,6 @@ class Sidecar(Service):
 
     def stages(self, context: Context) -> list[Stage]:
         log.info("reading %s, writing %s", self.topics.slices, self.topics.alerts)
-        duty = Duty(self.topics.slices, self.topics.outliers_group, partial(Watching, context))
+        topics = self.topics
+        duty = Duty(topics.slices, topics.outliers_group, topics.of_sidecar, partial(Watching, context))
         return [Owners(context, duty, self.spawn, patience=0.1)]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from itertools import groupby
-from typing import cast
 
 import msgspec
 from confluent_kafka import Message
@@ -11,7 +10,7 @@ from comove.clusters.deltas import Born, Cluster, Delta, Ended, Expired, Overflo
 from comove.clusters.tracker import Tracker
 from comove.durations import SECOND
 from comove.kafka.clients import MAX_RECORD_BYTES, Headers
-from comove.kafka.reader import Reader
+from comove.kafka.reader import Reader, headers_of
 from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
 from comove.kafka.worker import metrics
@@ -99,5 +98,5 @@ class Publisher:
         key = value = None
         if original is not None and len(original) < MAX_RECORD_BYTES // 2:
             key, value = original.key(), original.value()
-            headers[:0] = cast(Headers, original.headers() or [])
-        self._transaction.send_by_key(self._topics.dead_letters, key, value, headers)
+            headers[:0] = headers_of(original)
+        self._transaction.send(self._topics.dead_letters, key, value, headers)

@@ -33,5 +33,6 @@ class Worker(Service):
 
     def stages(self, context: Context) -> list[Stage]:
         log.info("reading %s, writing %s", ", ".join(self.settings.input.topics), self.topics.deltas)
-        duty = Duty(self.topics.routed, self.topics.track_group, partial(Tracking, context, self._rulebook))
+        topics, restore = self.topics, partial(Tracking, context, self._rulebook)
+        duty = Duty(topics.routed, topics.track_group, topics.of_worker.keys() - {topics.routed}, restore)
         return [Router(context, self.stop), Owners(context, duty, self.spawn, patience=0)]
