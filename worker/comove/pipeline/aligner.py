@@ -17,7 +17,7 @@ from comove.pipeline.progress import Progress, Source
 from comove.pipeline.rules import Rulebook
 from comove.pipeline.times import FOREVER, NEVER
 
-MAX_HELD = 1_000_000  # readings in memory, of 24 bytes each; further batches are parked
+MAX_HELD = 500_000  # readings in memory, of 24 bytes each; further batches are parked
 _GAPS_PER_NAME = 8  # missing values in slices that pay for numbering one stream anew
 _FEW_NAMES = 1_000
 

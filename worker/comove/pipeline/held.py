@@ -24,7 +24,7 @@ class Held:
         self.gaps = 0  # known streams that slices had no value for
         self._directory = directory
         self._earliest = np.empty(0, np.int64)
-        self._budget = self._condense_at = budget
+        self._least_to_condense = self._condense_at = 2 * budget
 
     @property
     def earliest(self) -> Ints:
@@ -37,7 +37,7 @@ class Held:
         intervals.append(rows, self.table.grow(len(rows)), self.earliest)
         if len(self.table) >= self._condense_at:
             self.table.replace(intervals.condense(self.table.rows, self._directory.groups.rows))
-            self._condense_at = max(self._budget, 2 * len(self.table))
+            self._condense_at = max(self._least_to_condense, 2 * len(self.table))
 
     def take(self, bounds: Ints) -> AnyArray:
         """Take out the readings from before their groups' bounds."""

@@ -24,6 +24,7 @@ from comove.pipeline.progress import Source
 from comove.pipeline.route import MAX_MESSAGE_BYTES, Pack, refuse, route
 
 _BATCH = 8_000  # records; fewer make small packs where groups are many, and more no longer fit the cache
+_FIRST_BATCH = 100
 _PACK_BYTES = 2**20  # of input
 _LINGER = 0.004  # seconds for which a batch may fill
 _IDLE_WAIT = 0.1
@@ -41,6 +42,7 @@ class Router:
         self._shard_of = lru_cache(100_000)(lambda group: murmur2(group.encode(), settings.partitions))
         self._unreported: dict[Source, set[int]] = {}  # the shards that do not know its position
         self._batch: dict[Source, list[Message]] = {}
+        self._most = _FIRST_BATCH  # records in a batch, going by the size of the last ones
         self._committed: dict[Source, int] = {}
         self._report_at = self._commit_at = 0.0
         self._failure: KafkaError | None = None
@@ -53,9 +55,9 @@ class Router:
         )
 
     def step(self) -> None:
-        taken = self._gather(_BATCH, 0)
-        if taken < _BATCH and (taken or self._gather(1, _IDLE_WAIT)):
-            self._gather(_BATCH, _LINGER)
+        taken = self._gather(self._most, 0)
+        if taken < self._most and (taken or self._gather(1, _IDLE_WAIT)):
+            self._gather(self._most, _LINGER)
         while self._batch:
             self._take(*self._batch.popitem())
         if time.monotonic() >= self._report_at:
@@ -96,6 +98,7 @@ class Router:
     def _route(self, source: Source, records: list[Message]) -> None:
         payloads = list(map(Message.value, records))
         size = sum(map(len, filter(None, payloads)))
+        self._most = min(_BATCH, 1 + _PACK_BYTES * len(records) // (size + 1))
         if size > _PACK_BYTES and len(records) > 1:
             self._route(source, records[: len(records) // 2])
             self._route(source, records[len(records) // 2 :])
