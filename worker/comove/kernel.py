@@ -22,7 +22,7 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
     def on_start(self, _: object) -> None:
         if not self.told:
             self.told = True
-            log.info("compiling for this machine; that takes about 20 seconds, on the first run only")
+            log.info("compiling for this machine; that takes up to half a minute, on the first run only")
 
     def on_end(self, _: object) -> None:
         pass
