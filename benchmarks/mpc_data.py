@@ -1,4 +1,4 @@
-"""Data for the MPC and alert benchmarks: the shared folder's fleets, and more kinds of fault."""
+"""Data for the MPC and alert benchmarks: labelled fleets from a given folder, and more kinds of fault."""
 
 import argparse
 import importlib.util

@@ -117,6 +117,17 @@ def test_crowds_too_large_to_enumerate_by_subsets(seed):
     assert sorted(c.streams for c in found) == sorted(all_boxes(table, alpha, min_streams))
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("streams", "ticks", "strays"), [(40, 14, 12), (1500, 3, 9)])
+def test_herds_with_strays_and_gaps(seed, streams, ticks, strays):
+    rng = np.random.default_rng(seed)
+    table = rng.integers(0, 5, (ticks, streams)).astype(float)
+    where = rng.integers(ticks, size=strays), rng.integers(streams, size=strays)
+    table[where] = rng.choice([-3, -2, 7, 8, np.nan], strays)
+    found = find_clusters(table, 6, min_streams=3, min_ticks=ticks)
+    assert sorted(c.streams for c in found) == sorted(all_boxes(table, 6, 3))
+
+
 @settings(seeded, max_examples=500)
 @given(st.integers(-(10**12) + 1, 10**12 - 2), st.integers(0, 10**12 - 2), st.integers(-40, 30))
 def test_values_compare_as_decimals_to_twelve_digits(low, alpha, exponent):

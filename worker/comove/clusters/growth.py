@@ -37,7 +37,7 @@ class Growth:
     def __init__(self, rules: ClusterRules) -> None:
         self.sets: Sets = np.empty(0, SET)
         self.members: Columns = np.empty(0, np.uint32)
-        self._rules, self._most_sets = rules, rules.max_clusters + _SPARE_SETS
+        self._rules = rules
         self._recent: Indices = np.empty((rules.min_ticks, 3, 0), np.int32)  # a ring of ranked slices
 
     def move(self, moved: Indices) -> None:
@@ -52,14 +52,9 @@ class Growth:
 
     def step(self, tick: int, reported: Floats, names: AnyArray, max_work: int) -> Step:
         """Work out what the slice last taken changes. That counts once it is passed to `accept`."""
-        room = room_for(self._most_sets, self._rules.max_members)
-        rules = (
-            self._rules.min_streams,
-            self._rules.window,
-            self._most_sets,
-            self._rules.max_members,
-            max_work,
-        )
+        own, most_sets = self._rules, self._rules.max_clusters + _SPARE_SETS
+        room = room_for(most_sets, own.max_members)
+        rules = own.min_streams, own.window, most_sets, own.max_members, max_work
         changes = step(self.sets, self.members, self._recent, reported, tick, rules, room)
         if changes is None:
             if limit := limit_passed(room):
@@ -82,10 +77,9 @@ class Growth:
     def refuse(self, tick: int) -> Step:
         """The step of a tick at which every stream counts as missing."""
         self.blank(tick)
-        covers = enumerate(self.sets["cover"].tolist())
-        return Step(
-            self.sets[:0], self.members[:0], [], [], [(row, c, "missing", ()) for row, c in covers], []
-        )
+        taken = Step(self.sets[:0], self.members[:0], [], [], [], [])
+        taken.ended += [(row, cover, "missing", ()) for row, cover in enumerate(self.sets["cover"].tolist())]
+        return taken
 
     def accept(self, taken: Step) -> None:
         self.sets, self.members = taken.sets, taken.members

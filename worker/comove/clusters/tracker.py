@@ -95,10 +95,9 @@ class Tracker:
         tick, growth, answer = self.ticks, self._growth, self._answer
         reported = self._take(new)
         if not new.refused:
+            max_work = UNLIMITED if settled else self.rules.max_work
             try:
-                step = growth.step(
-                    tick, reported, self._roster.names, UNLIMITED if settled else self.rules.max_work
-                )
+                step = growth.step(tick, reported, self._roster.names, max_work)
                 answer.check_size(tick, step)
             except Refused as refusal:
                 new = self._recent[-1] = replace(new, refused=refusal.args[0])

@@ -58,7 +58,7 @@ class Tracking:
         self._close_ticks()
         has_output = self._transaction.is_open or self._publisher.rejections
         pause = _COMMIT_PAUSE if has_output else _QUIET_COMMIT_PAUSE
-        if self._has_news and time.monotonic() >= self._committed_at + pause:
+        if self._has_news and self._since_commit >= pause:
             self._commit()
 
     def finish(self) -> None:
@@ -73,23 +73,19 @@ class Tracking:
         return self._transaction.is_open or self._shard.position != self.committed.position
 
     @property
+    def _since_commit(self) -> float:
+        return time.monotonic() - self._committed_at
+
+    @property
     def _may_wait(self) -> bool:
         """In a backlog, fewer and larger commits get through it sooner."""
         aligner, ends = self._shard.aligner, self._context.surveyor.latest.ends
-        if (
-            aligner.is_full
-            or self._unfinished
-            or time.monotonic() >= self._committed_at + _BACKLOG_COMMIT_PAUSE
-        ):
+        if aligner.is_full or self._unfinished or self._since_commit >= _BACKLOG_COMMIT_PAUSE:
             return False
         return any(end - aligner.progress.positions.get(source, 0) > _BACKLOG for source, end in ends.items())
 
     def _take_packs(self) -> None:
-        busy = (
-            self._unfinished
-            or self._transaction.is_open
-            or time.monotonic() < self._committed_at + _COMMIT_PAUSE
-        )
+        busy = self._unfinished or self._transaction.is_open or self._since_commit < _COMMIT_PAUSE
         events = self._packs.consume(1, _COMMIT_PAUSE / 4 if busy else _READ_FOR)
         until = time.monotonic() + _READ_FOR
         while events:
