@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import reduce
 from typing import Annotated, Any
 
@@ -14,7 +13,7 @@ from comove.durations import parse_duration
 from comove.errors import SettingsError
 from comove.files.options import FileOptions
 from comove.outliers.rules import OutlierRules
-from comove.pipeline.rules import AlignRules, GroupRules, OutlierRulebook, Rulebook
+from comove.pipeline.rules import AlignRules, GroupRules, OutlierRulebook, Rulebook, first_match
 from comove.tables import Table, dotted, from_environment, from_file, merged
 from comove.validate import validate
 
@@ -67,18 +66,18 @@ class Settings:
         return "alpha" in self._document.cluster
 
     def timing(self, tick: int) -> Rulebook:
-        """A rulebook that is good for aligning only, and so needs no `alpha`."""
+        """A rulebook that is good for aligning only, and so needs no `alpha`. `tick` is the default."""
         return _rulebook(self._document, {"alpha": 0} | self._document.cluster, tick)
 
-    def rulebook(self, tick: int | None = None) -> Rulebook:
-        """The rules of every group. `tick` is for those that set none."""
+    def rulebook(self) -> Rulebook:
+        """The rules of every group."""
         document = self._document
         if not self.has_alpha:
             raise SettingsError(
                 "cluster.alpha is not set. It is in your data's own units, so it has no default: give "
                 "--alpha, or let `comove tune` propose one"
             )
-        return _rulebook(document, document.cluster, tick)
+        return _rulebook(document, document.cluster, None)
 
     def given(self) -> Table:
         """What was set anywhere, in tables as in the file."""
@@ -91,12 +90,7 @@ class Settings:
     def given_for(self, group: str | None) -> Table:
         """The tables of a group, or of no group, with what it inherits of [align] and [cluster]."""
         document = self._document
-        matches = (
-            own
-            for pattern, own in document.groups.items()
-            if group is not None and fnmatchcase(group, pattern)
-        )
-        own = next(matches, Table())
+        own = (first_match(document.groups, group) if group is not None else None) or Table()
         timing = {key: document.align[key] for key in _BY_GROUP if key in document.align}
         return own | {
             "align": timing | own.get("align", {}),

@@ -1,19 +1,19 @@
 """Messages in words, for `comove tail` and the demo."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from comove.answers.messages import Family
 from comove.clusters.deltas import Born, Delta, Ended, Expanded, Expired, Overflow, Stream
+from comove.durations import MILLISECOND
 from comove.outliers.messages import Alert
+from comove.pipeline.times import to_datetime
 
 read_message = msgspec.json.Decoder(Delta | Family | Alert).decode
 
 _NAMED = 8  # streams in one line
 _GROWTH_TOLD_EVERY = 15  # ticks
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Narrator:
@@ -23,7 +23,7 @@ class Narrator:
     def lines(self, messages: Iterable[bytes]) -> Iterator[str]:
         for message in sorted(map(read_message, messages), key=lambda message: message.ts):
             if told := self._tell(message):
-                when = _EPOCH + timedelta(milliseconds=message.ts)
+                when = to_datetime(message.ts * MILLISECOND)
                 yield _printable(f"{when:%Y-%m-%d %H:%M:%S}  {message.group}  {told}") + "\n"
 
     def _tell(self, message: Delta | Family | Alert) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +14,7 @@ from comove.kafka.broker import Broker
 from comove.kafka.clients import Clients, send
 from comove.kafka.topics import Topics
 from comove.pipeline.readings import Readings
-from comove.pipeline.times import to_nanoseconds
+from comove.pipeline.times import to_datetime, to_nanoseconds
 from comove.settings import Settings
 
 Reading = tuple[str, str, int, float]  # group, stream, nanoseconds, value
@@ -65,4 +64,4 @@ def _stamp(ts: int) -> int | str:
         with suppress(InputError):
             if to_nanoseconds(number) == ts:
                 return number
-    return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ts // 1_000)).isoformat()
+    return to_datetime(ts).isoformat()

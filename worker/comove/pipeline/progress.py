@@ -111,10 +111,6 @@ class Progress:
         numbers: list[int] = np.flatnonzero(silent).tolist()
         return numbers
 
-    def awaited(self) -> Source | None:
-        """A partition that holds up the oldest barrier."""
-        return min(self._barriers[0].unreached) if self._barriers else None
-
     def forget(self, group: int) -> None:
         notes = [*self._notes, *(barrier.note for barrier in self._barriers)]
         tables = [self._overall, *self._leads.values()]

@@ -33,7 +33,7 @@ class Rulebook(Struct, frozen=True):
     overrides: dict[str, GroupRules] = {}  # by shell-style pattern; the first that matches counts
 
     def __getitem__(self, group: str) -> GroupRules:
-        return _first_match(self.overrides, group) or self.default
+        return first_match(self.overrides, group) or self.default
 
 
 class OutlierRulebook(Struct, frozen=True):
@@ -41,8 +41,8 @@ class OutlierRulebook(Struct, frozen=True):
     overrides: dict[str, OutlierRules]
 
     def __getitem__(self, group: str) -> OutlierRules:
-        return _first_match(self.overrides, group) or self.default
+        return first_match(self.overrides, group) or self.default
 
 
-def _first_match(overrides: dict[str, Rules], group: str) -> Rules | None:
+def first_match(overrides: dict[str, Rules], group: str) -> Rules | None:
     return next((rules for pattern, rules in overrides.items() if fnmatchcase(group, pattern)), None)

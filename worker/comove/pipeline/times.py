@@ -43,6 +43,10 @@ def from_datetime(moment: datetime) -> int:
     return (aware - _EPOCH) // timedelta(microseconds=1) * 1_000
 
 
+def to_datetime(ts: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=ts // 1_000)
+
+
 def _unit(number: int | float) -> int:
     return _UNITS[sum(abs(number) >= bound for bound in _UNIT_BOUNDS)]
 
