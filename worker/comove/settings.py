@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert, structs
 
@@ -16,6 +16,7 @@ from comove.outliers.rules import OutlierRules
 from comove.pipeline.rules import AlignRules, GroupRules, OutlierRulebook, Rulebook, first_match
 from comove.tables import Table, dotted, from_environment, from_file, merged
 from comove.validate import validate
+from comove.web.options import PageSettings
 
 _BY_GROUP = ("tick", "grace")  # the settings of [align] that a group may have for itself
 _TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
@@ -29,6 +30,10 @@ class HttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
     listen: Annotated[str, Meta(pattern=r":[0-9]{1,5}\Z")] = "127.0.0.1:9470"
 
 
+class LogSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    format: Literal["text", "json"] = "text"
+
+
 class _Document(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}\Z")] = "comove"
     partitions: Annotated[int, Meta(ge=1, le=10_000)] = 6
@@ -38,6 +43,8 @@ class _Document(Struct, forbid_unknown_fields=True):
     cluster: Table = {}
     outliers: Table = {}
     http: Table = {}
+    page: Table = {}
+    log: Table = {}
     file: Table = {}
     groups: dict[str, Table] = {}
 
@@ -58,6 +65,8 @@ class Settings:
     outliers: OutlierRulebook
     http: HttpSettings
     outliers_http: HttpSettings
+    page: PageSettings
+    log: LogSettings
     file: FileOptions
     _document: _Document = field(repr=False)
 
@@ -119,6 +128,8 @@ def load_settings(
             {"listen": document.outliers.get("listen", "127.0.0.1:9471")}, HttpSettings, "outliers."
         ),
         http=validate(document.http, HttpSettings, "http."),
+        page=validate(document.page, PageSettings, "page."),
+        log=validate(document.log, LogSettings, "log."),
         file=validate(document.file, FileOptions, "file."),
         _document=document,
     )
