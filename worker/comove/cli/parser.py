@@ -26,6 +26,7 @@ def build_parser() -> ArgumentParser:
 
     demo = command("demo", "watch a simulated fleet, on an embedded broker")
     demo.add_argument("--duration", type=duration, help="stop after this long, such as 30s")
+    demo.add_argument("--no-browser", action="store_true", help="only print the page's address")
     _listen(demo)
 
     run = command("run", "the worker: readings in from Kafka, deltas out")
@@ -42,6 +43,9 @@ def build_parser() -> ArgumentParser:
     replay = command("replay", "print the deltas of a file, without a broker")
     replay.add_argument("file", help=_FILE)
     replay.add_argument("--families", action="store_true", help="print the families in place of the deltas")
+    replay.add_argument(
+        "--report", metavar="FILE", help="write pictures, as one HTML file, and print nothing"
+    )
     _table(replay, "cluster", ClusterRules)
     _tick(replay)
     replay.add_argument(
@@ -110,6 +114,7 @@ def _kafka(parser: ArgumentParser) -> None:
 
 def _listen(parser: ArgumentParser) -> None:
     _setting(parser, "--listen", "http/listen", "HOST:PORT", "for metrics and health (127.0.0.1:9470)")
+    _setting(parser, "--page-listen", "page/listen", "HOST:PORT", "for the page, or off (127.0.0.1:9472)")
 
 
 def _tick(parser: ArgumentParser) -> None:
