@@ -1,15 +1,16 @@
 """`comove`: parse the flags, load the settings, run the command, and report its failure."""
 
 import gc
-import logging
 import os
 import sys
+from collections.abc import Callable, Mapping
 from importlib import import_module
+from typing import Any
 
 from comove.cli.parser import build_parser, settings_given
 from comove.errors import ComoveError
-from comove.logs import log
-from comove.settings import load_settings
+from comove.logs import JsonLog, TextLog, log
+from comove.settings import Settings, load_settings
 
 _OBJECTS_PER_COLLECTION = 100_000  # at the usual 700, every batch of records sets off several
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as shells report those signals
@@ -23,17 +24,23 @@ def main() -> None:
         return
     if not args.command:
         parser.exit(2, parser.format_help())
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    status = 0
-    try:
-        settings = load_settings(args.config, settings_given(args))
+
+    def command(settings: Settings) -> None:
         import_module(f"comove.cli.{args.command}").main(args, settings)
+
+    run_and_exit(command, args.config, settings_given(args))
+
+
+def run_and_exit(command: Callable[[Settings], None], config: str | None, flags: Mapping[str, Any]) -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    status, failure, output = 0, None, None
+    try:
+        settings = load_settings(config, flags)
+        output = _start_log(settings.log.format)
+        command(settings)
         sys.stdout.flush()
     except ComoveError as error:
-        print(f"comove: {error}", file=sys.stderr)
-        status = 1
+        status, failure = 1, error
     except KeyboardInterrupt:
         status = _INTERRUPTED
     except BrokenPipeError:
@@ -41,4 +48,9 @@ def main() -> None:
     except Exception:
         log.exception("comove failed; this is a bug")
         status = 1
+    (output or _start_log(os.environ.get("COMOVE_LOG__FORMAT"))).end(failure)  # the settings may be wrong
     os._exit(status)  # a Kafka client whose broker is away would hold up an ordinary exit
+
+
+def _start_log(form: str | None) -> JsonLog | TextLog:
+    return JsonLog() if form == "json" else TextLog()
