@@ -43,7 +43,7 @@ def test_the_readme_shows_real_deltas():
 
 def test_every_metric_is_listed():
     declared = {m.name + "_total" * (m.type == "counter") for m in REGISTRY.collect() if "comove" in m.name}
-    assert set(re.findall(r"^\| `(comove_\w+)`", page("operations"), re.MULTILINE)) == declared
+    assert set(re.findall(r"^\| `(comove_\w+)`", page("monitoring"), re.MULTILINE)) == declared
 
 
 @pytest.mark.parametrize(("shape", "spelled"), [(ClusterRules, str), (AlignRules, format_duration)])

@@ -48,6 +48,10 @@ def test_alerts_are_those_of_a_replay_through_crashes_and_rebalances(site, tmp_p
     wait_until(lambda: [m["ts"] for m in site.table("models").values()] == [messages[-1]["ts"]] * 2)
     site.expect(expected, "alerts")
     wait_until(lambda: sum(sidecar.metric("comove_firing_alerts") for sidecar in sidecars) == 2)
+    name = "comove_firing_since_timestamp_seconds"
+    (since,) = [alert["since"] / 1000 for alert in map(json.loads, expected["a"]) if alert["stream"] == "s7"]
+    assert sum(sidecar.metric(name, group="a") for sidecar in sidecars) == since
+    assert sum(sidecar.metric(name, group="a", stream="s7", kind="silent") for sidecar in sidecars) == since
 
     assert worker.stop() == 0
     site.start(align__group_ttl="1s")

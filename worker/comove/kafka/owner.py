@@ -13,9 +13,10 @@ from comove.kafka import metrics
 from comove.kafka.context import Context, Seat
 from comove.kafka.errors import raise_if_lasting
 from comove.kafka.hanging import finish_hanging
+from comove.kafka.pulse import pulse
 from comove.kafka.reader import Reader
 from comove.kafka.transaction import Transaction
-from comove.logs import log
+from comove.logs import current_shard, log
 
 # In seconds.
 _RETRY_PAUSE = 1.0  # lets a process that was fenced learn that the shard is no longer its own
@@ -62,6 +63,7 @@ class Owner:
         self.thread = spawn(self._run)
 
     def _run(self) -> None:
+        current_shard.set(self._number)
         doubt_until = 0.0
         while not self.stop.is_set():
             try:
@@ -69,7 +71,8 @@ class Owner:
             except KafkaException as error:
                 raise_if_lasting(cause := error.args[0])
                 metrics.FAILED_TRANSACTIONS.inc()
-                log.warning("shard %d starts again from its last commit: %s", self._number, cause.str())
+                text = "shard %d starts again from its last commit: %s"
+                log.warning(text, self._number, cause.str(), extra={"error": cause.name()})
             except StateError:  # to a process that has been fenced, its successor's state may look broken
                 if time.monotonic() < doubt_until:
                     raise
@@ -88,10 +91,12 @@ class Owner:
             finish_hanging(self._context, seat, duty.writes, self.stop)
             tenure = stack.enter_context(closing(duty.restore(seat)))
             metrics.RESTORE_SECONDS.observe(time.monotonic() - began)
+            beat = stack.enter_context(pulse(f"shard {self._number}"))  # a restore may rightly take long
             self.tenure = tenure
             try:
                 while not self.stop.is_set():
                     tenure.step()
+                    beat()
                 tenure.finish()
             finally:
                 self.tenure = None

@@ -87,7 +87,8 @@ class Owners:
     def _changed(self) -> None:
         metrics.REBALANCES.inc()
         metrics.SHARDS.set(len(self._owners))
-        log.info("owning the shards %s", sorted(self._owners))
+        shards = sorted(self._owners)
+        log.info("owning the shards %s", shards, extra={"topic": self._duty.topic, "shards": shards})
 
     def _report(self) -> None:
         """Commit the shards' positions for lag monitors, and delete the records that no restore needs."""

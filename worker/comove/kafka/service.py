@@ -6,16 +6,18 @@ from collections.abc import Callable
 from threading import Event, Thread
 from typing import Protocol
 
+from comove.durations import SECOND
 from comove.kafka import metrics
 from comove.kafka.broker import Broker, Partition
 from comove.kafka.clients import Clients
 from comove.kafka.context import Context
 from comove.kafka.errors import Stopped, explained, persist
+from comove.kafka.pulse import pulse, slowest_loop
 from comove.kafka.surveyor import Surveyor
 from comove.kafka.topics import Topics
 from comove.settings import Settings
 
-_STUCK_AFTER = 120.0  # seconds without a turn of the poll loop
+_STUCK_AFTER = 120.0  # seconds without a turn of the poll loop, or of a shard's
 
 
 class Stage(Protocol):
@@ -38,7 +40,6 @@ class Service(ABC):
         self.topics, self.clients = Topics(settings.name), Clients(settings.kafka)
         self._surveyor: Surveyor | None = None
         self._stages: list[Stage] = []
-        self._turned_at: float | None = None
         self._failure: BaseException | None = None
 
     @abstractmethod
@@ -49,9 +50,12 @@ class Service(ABC):
     def stages(self, context: Context) -> list[Stage]: ...
 
     def why_unhealthy(self) -> str | None:
-        stuck = self._turned_at is not None and time.monotonic() - self._turned_at > _STUCK_AFTER
-        waits_for_kafka = self._surveyor and self._surveyor.problem  # which a restart would not mend
-        return "the poll loop is stuck" if stuck and not waits_for_kafka else None
+        """Time spent waiting for Kafka does not count, as a restart would not mend that."""
+        if not self._surveyor or self._surveyor.problem:
+            return None
+        stalled, loop = slowest_loop()
+        steady = (time.time_ns() - self._surveyor.latest.steady_since) / SECOND
+        return f"{loop} is stuck" if min(stalled, steady) > _STUCK_AFTER else None
 
     def why_unready(self) -> str | None:
         if self.stop.is_set():
@@ -62,6 +66,8 @@ class Service(ABC):
 
     def run(self) -> None:
         """Work until `stop` is set, which a failure that waiting cannot mend does too."""
+        metrics.READY.set_function(lambda: not self.why_unready())
+        metrics.CONFIGURED_SHARDS.set(self.settings.partitions)
         self._guarded(self._work)
         self.stop.set()
         for stage in reversed(self._stages):
@@ -88,10 +94,11 @@ class Service(ABC):
         self.spawn(lambda: surveyor.run(self.stop))
         self._stages = self.stages(Context(self.settings, self.topics, self.clients, broker, surveyor))
         metrics.INPUT_LAG.set_function(lambda: self._lag(surveyor.latest.ends))
-        while not self.stop.is_set():
-            for stage in self._stages:
-                stage.step()
-            self._turned_at = time.monotonic()
+        with pulse("the poll loop") as beat:
+            while not self.stop.is_set():
+                for stage in self._stages:
+                    stage.step()
+                beat()
 
     def _lag(self, ends: dict[Partition, int]) -> int:
         positions = [item for stage in self._stages for item in list(stage.positions.items())]

@@ -104,6 +104,16 @@ class Progress:
         bounds: Ints = complete - complete % rules["tick"]
         return bounds
 
+    def waits(self, earliest_open: Ints) -> dict[Source, float]:
+        """For each partition, the longest stretch of a group's time that stays open for lack of its proof."""
+        overall = self._fitted(self._overall)
+        since = np.maximum(earliest_open, overall["paused_at"])
+        waits = {}
+        for source in self._expected:
+            proven = np.maximum(self._fitted(self._leads[source])["reached"], since)
+            waits[source] = float(np.subtract(overall["reached"], proven, dtype=float).max(initial=0))
+        return waits
+
     def silent(self, duration: int, earliest_open: Ints) -> list[int]:
         """The groups for which nothing has been sent for this long, and whose open readings make no tick."""
         rows = self._fitted(self._overall)

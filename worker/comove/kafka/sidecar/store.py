@@ -5,7 +5,7 @@ simply reads on from the earliest slice that some stored monitor lacks.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, takewhile
 
@@ -15,7 +15,7 @@ from msgspec import Struct
 from comove.kafka.context import Context, Seat
 from comove.kafka.surveyor import check_topic_ids
 from comove.kafka.topics import group_of, numbered_key
-from comove.outliers.state import MonitorState
+from comove.outliers.state import Episode, MonitorState
 from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.watch import Watch
 
@@ -41,6 +41,7 @@ class Watched:
     ts: int = 0  # of that slice
     peer_groups: int = 0
     chunks: int = 0  # that it is stored in
+    firing: dict[str, Episode] = field(default_factory=dict)  # by stream, as last stored
 
 
 class MonitorStore:
@@ -61,7 +62,9 @@ class MonitorStore:
             chunks = list(takewhile(bool, (latest.get(numbered_key(group, n)) or b"" for n in count())))
             saved = from_bytes(b"".join(chunks), SavedMonitor)
             watch = Watch(group, context.settings.outliers[group], saved.state)
-            groups[group] = Watched(watch, saved.position, saved.ts, saved.peer_groups, len(chunks))
+            groups[group] = Watched(
+                watch, saved.position, saved.ts, saved.peer_groups, len(chunks), saved.state.episodes
+            )
         return groups, head.resume_at
 
     def note_unsaved(self, group: str, offset: int) -> None:
@@ -74,6 +77,7 @@ class MonitorStore:
 
     def write(self, group: str, watched: Watched) -> None:
         state = watched.watch.monitor.save()
+        watched.firing = state.episodes
         stored = to_bytes(SavedMonitor(watched.position, watched.ts, watched.peer_groups, state))
         self._replace(group, watched, stored)
 

@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 import msgspec
 from confluent_kafka import Message
@@ -14,6 +13,7 @@ from comove.kafka.metrics import COMMIT_SECONDS
 from comove.kafka.owner import Mark
 from comove.kafka.reader import Gone, assign, is_record, offset_of
 from comove.kafka.sidecar import metrics
+from comove.kafka.sidecar.meter import Meter
 from comove.kafka.sidecar.store import MonitorStore, Watched
 from comove.kafka.topics import group_of
 from comove.outliers.messages import Alert, Model
@@ -36,7 +36,7 @@ class Watching:
         self._changed: set[str] = set()  # groups that gave something since the last commit
         self._counts: Counter[str] = Counter()
         assign(seat.consumer, {place: self._position})
-        self._show()
+        self._meter = Meter(seat.number, self._groups)
 
     def step(self) -> None:
         event, until = self._seat.consumer.poll(0.1), time.monotonic() + _WORK_FOR
@@ -57,13 +57,14 @@ class Watching:
             with COMMIT_SECONDS.time():
                 self._store.write_head(self._position)
                 self._seat.transaction.commit()
-            self._show()
+            self._meter.committed(bool(self._changed), self._counts)
+            self._counts.clear()
+            self._changed.clear()
         self.committed = Mark(self._position)
+        self._meter.show()
 
     def close(self) -> None:
-        for gauge in metrics.FIRING, metrics.PEER_GROUPS:
-            with suppress(KeyError):
-                gauge.remove(self._seat.number)
+        self._meter.close()
 
     def _take(self, record: Message) -> None:
         group, offset, value = group_of(record.key() or b""), offset_of(record), record.value()
@@ -99,14 +100,3 @@ class Watching:
             else:
                 topic, watched.peer_groups = self._context.topics.models, len(message.clusters)
             self._seat.transaction.send(topic, message.group.encode(), msgspec.json.encode(message))
-
-    def _show(self) -> None:
-        if self._changed:
-            metrics.LAST_FIT.set_to_current_time()
-        for status, count in self._counts.items():
-            metrics.ALERTS.labels(status).inc(count)
-        groups = self._groups.values()
-        metrics.FIRING.labels(self._seat.number).set(sum(w.watch.monitor.firing for w in groups))
-        metrics.PEER_GROUPS.labels(self._seat.number).set(sum(w.peer_groups for w in groups))
-        self._counts.clear()
-        self._changed.clear()

@@ -31,6 +31,7 @@ class Publisher:
         self._born: set[str] = set()
         self._settled: dict[str, Ended | None] = {}  # the clusters that ended or, with None, expired
         self._counts: Counter[str] = Counter()
+        self._overflows: Counter[str] = Counter()
         self._family_changes = 0
 
     def publish(self, outcome: Outcome) -> None:
@@ -67,14 +68,17 @@ class Publisher:
     def committed(self) -> None:
         metrics.FAMILY_CHANGES.inc(self._family_changes)
         self._family_changes = 0
-        for kind, count in self._counts.items():
-            metrics.DELTAS.labels(kind).inc(count)
-        for reason, count in Counter(rejection.reason for rejection in self.rejections).items():
-            metrics.DEAD_LETTERS.labels(reason).inc(count)
-        for rejection in self.rejections:
-            if rejection.reason == "late":
-                metrics.LATENESS.observe(rejection.lateness / SECOND)
-        for collected in self.rejections, self._trackers, self._born, self._settled, self._counts:
+        for counter, counts in (
+            (metrics.DELTAS, self._counts),
+            (metrics.OVERFLOWS, self._overflows),
+            (metrics.DEAD_LETTERS, Counter(rejection.reason for rejection in self.rejections)),
+        ):
+            for label, count in counts.items():
+                counter.labels(label).inc(count)
+            counts.clear()
+        if late := [r.lateness / SECOND for r in self.rejections if r.reason == "late"]:
+            metrics.LATENESS.observe_all(late)
+        for collected in self.rejections, self._trackers, self._born, self._settled:
             collected.clear()
 
     def _note(self, delta: Delta) -> None:
@@ -88,12 +92,15 @@ class Publisher:
             if delta.id in self._born:
                 del self._settled[delta.id]
         elif isinstance(delta, Overflow):
-            warn_rarely("overflow", "a tick of the group %r was refused: %s", delta.group, delta.hint)
+            self._overflows[delta.limit] += 1
+            text = "a tick of the group %r was refused: %s"
+            warn_rarely("overflow", text, delta.group, delta.hint, group=delta.group, limit=delta.limit)
 
     def _send_dead_letter(self, rejection: Rejection, original: Message | None) -> None:
         (topic, partition), offset, reason, detail, _ = rejection
         origin = f"{topic}/{partition}/{offset}"
-        warn_rarely(reason, "%s goes to %s as %s: %r", origin, self._topics.dead_letters, reason, detail)
+        told = origin, self._topics.dead_letters, reason, detail
+        warn_rarely(reason, "%s goes to %s as %s: %r", *told, topic=topic, partition=partition, offset=offset)
         headers: Headers = [("reason", reason), ("detail", detail), ("origin", origin)]
         key = value = None
         if original is not None and len(original) < MAX_RECORD_BYTES // 2:

@@ -10,7 +10,7 @@ from comove.kafka.errors import lost_state
 from comove.kafka.metrics import COMMIT_SECONDS
 from comove.kafka.owner import Mark
 from comove.kafka.reader import Gone, assign, is_record, offset_of
-from comove.kafka.worker import metrics
+from comove.kafka.worker.meter import Meter
 from comove.kafka.worker.publisher import Publisher
 from comove.kafka.worker.schedule import SnapshotSchedule
 from comove.kafka.worker.store import Head, Store
@@ -40,12 +40,11 @@ class Tracking:
         self._store = Store(topics, seat.number, empty, context.broker, seat.reader)
         self._publisher = Publisher(topics, seat.transaction, seat.reader)
         self._snapshots = SnapshotSchedule()
-        self._metrics = metrics.ShardMetrics(seat.number)
         self._survey: Survey | None = None
         self._unfinished = False  # whether ticks that could close were left for the next step
 
         self._store.restore(self._shard)
-        self._metrics.skip(self._shard)
+        self._meter = Meter(seat.number, self._shard, settings.align.idle_timeout)
         self._emit(*self._shard.groups.follow(rulebook, self._store.stored_slices))
         self._commit()
         assign(seat.consumer, {(topics.routed, seat.number): self._shard.position})
@@ -66,7 +65,7 @@ class Tracking:
             self._commit()
 
     def close(self) -> None:
-        self._metrics.remove()
+        self._meter.close()
 
     @property
     def _has_news(self) -> bool:
@@ -102,7 +101,7 @@ class Tracking:
             self._survey = survey
             self._shard.aligner.progress.observe(survey, time.time_ns())
             self._emit(*self._shard.retire_silent())
-            self._metrics.show(self._shard)
+            self._meter.show(survey)
 
     def _close_ticks(self) -> None:
         aligner, context = self._shard.aligner, self._context
@@ -114,16 +113,16 @@ class Tracking:
         except KafkaException:
             return
         if (bounds := aligner.complete(time.time_ns())) is not None:
-            began, ticks = time.monotonic(), 0
+            times, values = [time.monotonic()], []
             with closing(self._shard.close(bounds, self._store.parked)) as outcomes:
                 for outcome in outcomes:
                     self._emit(outcome)
-                    ticks += 1
-                    if time.monotonic() >= began + _TRACK_FOR:
+                    values.append(outcome.record.values if outcome.record else b"")
+                    times.append(time.monotonic())
+                    if times[-1] >= times[0] + _TRACK_FOR:
                         self._unfinished = True
                         break
-            metrics.TICKS.inc(ticks)
-            metrics.TRACKING_SECONDS.inc(time.monotonic() - began)
+            self._meter.ticked(times, values)
 
     def _emit(self, *outcomes: Outcome) -> None:
         for outcome in outcomes:
@@ -141,7 +140,7 @@ class Tracking:
             self._store.write_head(self._shard, self._transaction)
             self._transaction.commit()
         self._publisher.committed()
-        self._metrics.count(self._shard)
+        self._meter.committed()
         head = self._store.head
         self.committed: Mark = Mark(head.position, str(head.snapshot_at), head.needed_from)
         self._committed_at: float = time.monotonic()
