@@ -1,11 +1,13 @@
 import logging
+import os
 import sys
 import time
+import webbrowser
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from threading import Event
+from threading import Event, Thread
 
 from comove.cli.parser import settings_given
 from comove.cli.service import run_until_signalled
@@ -22,6 +24,7 @@ from comove.kafka.worker.service import Worker
 from comove.logs import log
 from comove.pipeline.warm import warm_up
 from comove.settings import Settings, load_settings
+from comove.web.page import serving_page
 from comove.web.server import serving
 
 _SETTINGS = {
@@ -54,8 +57,12 @@ def main(args: Namespace, _: Settings) -> None:
     warm_up(rulebook)
 
     worker, sidecar = Worker(settings, stop), Sidecar(settings, stop)
-    with serving(settings.http.listen, worker):
+    with serving(settings.http.listen, worker), serving_page(settings) as url:
         log.setLevel(logging.ERROR)
+        if url:
+            print(f"See it at {url}\n", flush=True)
+            if not args.no_browser and _is_at_a_desktop():
+                Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         run_until_signalled(
             stop,
             worker.run,
@@ -66,6 +73,14 @@ def main(args: Namespace, _: Settings) -> None:
         )
     worker.raise_failure()
     sidecar.raise_failure()
+
+
+def _is_at_a_desktop() -> bool:
+    """Without a display, a browser in text mode would take over the terminal."""
+    has_own = sys.platform in ("darwin", "win32") and "SSH_CONNECTION" not in os.environ
+    return sys.stdout.isatty() and bool(
+        has_own or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    )
 
 
 def _readings(stop: Event) -> Iterator[Reading]:

@@ -10,6 +10,7 @@ from comove.outliers.messages import Alert
 from comove.pipeline.groups import Groups
 from comove.pipeline.watch import Watch
 from comove.settings import Settings
+from comove.web.report import Report
 
 _to_lines = msgspec.json.Encoder().encode_lines
 
@@ -17,15 +18,26 @@ _to_lines = msgspec.json.Encoder().encode_lines
 def main(args: Namespace, settings: Settings) -> None:
     groups = None if args.outliers and not settings.has_alpha else Groups(settings.rulebook())
     watches: dict[str, Watch] = {}
+    report = Report(args.report, args.file) if args.report is not None else None
     for name, new in file_slices(args.file, settings):
-        if groups is not None:
-            _print(groups[name].push(new).families if args.families else groups[name].tracker.push(new))
+        outcome, fit = None, []
+        if groups is not None and (args.families or report):
+            outcome = groups[name].push(new)
+            _print(outcome.families if args.families else ())
+        elif groups is not None:
+            _print(groups[name].tracker.push(new))
         if args.outliers:
             if name not in watches:
                 watches[name] = Watch(name, settings.outliers[name])
-            _print([message for message in watches[name].push(new) if isinstance(message, Alert)])
+            fit = watches[name].push(new)
+            _print([message for message in fit if isinstance(message, Alert)])
+        if report:
+            report.note(name, new, outcome, fit)
     if groups is not None and all(g.tracker.ticks < g.tracker.rules.min_ticks for g in groups.values()):
         log.warning("no group has min_ticks ticks; if its streams report at different times, give --tick")
+    if report:
+        report.write(has_alerts=args.outliers)
+        log.info("the report is in %s", args.report)
 
 
 def _print(messages: Iterable[msgspec.Struct]) -> None:

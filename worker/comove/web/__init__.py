@@ -1,1 +1,1 @@
-"""The HTTP edge: metrics and health."""
+"""The HTTP edge: metrics and health, the page, and the page as a report."""

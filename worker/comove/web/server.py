@@ -1,18 +1,15 @@
 """/metrics, /healthz and /readyz."""
 
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from http.server import ThreadingHTTPServer
-from threading import Thread
-from typing import Any, Protocol
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from prometheus_client import MetricsHandler
 
-from comove.errors import SettingsError
 from comove.logs import log
+from comove.web.listening import listening
 
 
 class Service(Protocol):
@@ -24,7 +21,6 @@ class Service(Protocol):
 @contextmanager
 def serving(listen: str, service: Service) -> Iterator[None]:
     probes = {"/healthz": service.why_unhealthy, "/readyz": service.why_unready}
-    host, _, port = listen.rpartition(":")
 
     class Handler(MetricsHandler):
         timeout = 10
@@ -46,22 +42,6 @@ def serving(listen: str, service: Service) -> Iterator[None]:
             self.end_headers()
             self.wfile.write(f"{text}\n".encode())
 
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-
-        def handle_error(self, request: Any, client_address: Any) -> None:
-            log.debug("a request from %s failed", client_address, exc_info=True)
-
-    try:
-        server = Server((host.strip("[]"), int(port)), Handler)
-    except (OSError, OverflowError) as error:
-        raise SettingsError(
-            f"cannot listen on {listen}: {error}; choose another address with --listen"
-        ) from None
-    with server:
-        Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
-        log.info("metrics and health at http://%s:%d", host, server.server_port)
-        try:
-            yield
-        finally:
-            server.shutdown()
+    with listening(listen, Handler, "--listen") as url:
+        log.info("metrics and health at %s", url)
+        yield

@@ -1,0 +1,1 @@
+"""What the workers and sidecars have committed, read back for the page."""

@@ -1,0 +1,1 @@
+"""What the page and the report show, as plain data. No I/O and no clock."""
