@@ -5,7 +5,7 @@ import time
 import webbrowser
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from threading import Event, Thread
 
@@ -57,9 +57,9 @@ def main(args: Namespace, _: Settings) -> None:
     warm_up(rulebook)
 
     worker, sidecar = Worker(settings, stop), Sidecar(settings, stop)
-    with serving(settings.http.listen, worker), serving_page(settings) as url:
+    with serving(settings.http.listen, worker), ExitStack() as stack:
         log.setLevel(logging.ERROR)
-        if url:
+        if url := stack.enter_context(serving_page(settings)):
             print(f"See it at {url}\n", flush=True)
             if not args.no_browser and _is_at_a_desktop():
                 Thread(target=webbrowser.open, args=(url,), daemon=True).start()

@@ -9,7 +9,7 @@ import numpy as np
 from comove.arrays import Ints
 from comove.views.companions import companions
 from comove.views.kinship import ranked_families
-from comove.views.lines import Chart, around, chart, spans
+from comove.views.lines import MOST_LINES, Chart, around, chart, spans
 from comove.views.records import Episode
 from comove.views.scene import NO_FAMILY, NotFound, Scene, View, spread
 
@@ -58,6 +58,7 @@ class Pictures:
             drawn, members = clusters[:1], scene.history.named(scene.members(clusters[:1]))
         else:
             drawn, members = clusters, self._most_involved(scene.lives[key].stays, clusters, ticks)
+            members[:MOST_LINES] = sorted(members[:MOST_LINES])  # so that a line keeps its colour
         return self._family(key, _LISTED) | {
             "clusters": [self._cluster(c, _NAMED) for c in self._varied(clusters)],
             "chart": self._chart(members, drawn, ticks),

@@ -2,10 +2,10 @@
 
 const known = (line) => line.filter((value) => value != null);
 
-/** At each tick, the 5th, 25th, 75th and 95th percentile of these lines. */
+/** At each tick, the 5th, 25th, 50th, 75th and 95th percentile of these lines. */
 function band(lines, ticks) {
   const sorted = Array.from({ length: ticks }, (_, t) => known(lines.map((line) => line[t])).sort((a, b) => a - b));
-  return [0.05, 0.25, 0.75, 0.95].map((share) => sorted.map((column) => column[Math.round(share * (column.length - 1))] ?? null));
+  return [0.05, 0.25, 0.5, 0.75, 0.95].map((share) => sorted.map((column) => column[Math.round(share * (column.length - 1))] ?? null));
 }
 
 /** In percent of its first value from this tick on. */
@@ -49,5 +49,9 @@ function alertPanels(alert) {
   const before = times.findIndex((ts) => ts >= alert.since);
   if (alert.kind === "level" || known(own.slice(0, Math.max(0, before))).length < FEWEST_TO_MATCH) return [plain];
   const note = "each peer is fitted to this stream’s level and swing before the alert";
-  return [{ title: "Like for like", note, lines: [own, ...peers.map((line) => matched(line, own, before))], dots }, plain];
+  const fitted = peers.map((line) => matched(line, own, before));
+  const shifts = peers.map((line, i) => Math.abs(levelAndSwing(line, before)[0] - levelAndSwing(fitted[i], before)[0]));
+  const range = Math.max(...known(own)) - Math.min(...known(own));
+  if (!shifts.some((shift) => shift > range / 10)) return [plain]; // the two would look the same
+  return [{ title: "Like for like", note, lines: [own, ...fitted], dots }, plain];
 }

@@ -1,13 +1,13 @@
 // The charts: some lines, before a band of others and a shaded stretch.
 
 const PALETTE = ["#2f6fe4", "#e8590c", "#12a06a", "#b545c9", "#0ca5c0", "#e0356b", "#7a9a01", "#7159e8", "#a9703a", "#1d7f86", "#d99100", "#8a8fd8"];
-const BAND_EDGES = 4; // series that come before the lines
+const BAND_EDGES = 5; // series that come before the lines
 
 class Panel {
   heading = el("h3");
   element = el("div", null, this.heading);
   #tip = el("div.tip", { hidden: "" });
-  #plot = null;
+  plot = null;
   #key = null;
 
   /** If only the values have changed, the cursor stays where it is, and so does a zoom. */
@@ -18,25 +18,25 @@ class Panel {
     const key = JSON.stringify([look, chart.streams, panel.title]);
     fill(this.heading, panel.title, el("small", null, panel.note));
     if (key === this.#key) {
-      const { min, max } = this.#plot.scales.x, [before] = this.#plot.data;
-      this.#plot.setData(data, false);
-      this.#plot.setScale("x", min > before[0] || max < before.at(-1) ? { min, max } : { min: times[0], max: times.at(-1) });
+      const { min, max } = this.plot.scales.x, [before] = this.plot.data;
+      this.plot.setData(data, false);
+      this.plot.setScale("x", min > before[0] || max < before.at(-1) ? { min, max } : { min: times[0], max: times.at(-1) });
       return;
     }
-    this.#plot?.destroy();
+    this.plot?.destroy();
     this.#key = key;
-    this.#plot = new uPlot(this.#options(), data, this.element);
-    this.#plot.over.append(this.#tip);
+    this.plot = new uPlot(this.#options(), data, this.element);
+    this.plot.over.append(this.#tip);
     this.#tip.hidden = true;
   }
 
   remove() {
-    this.#plot.destroy();
+    this.plot.destroy();
     this.element.remove();
   }
 
   highlight(line) {
-    this.#plot.setSeries(line == null ? null : line + 1 + BAND_EDGES, { focus: true });
+    this.plot.setSeries(line == null ? null : line + 1 + BAND_EDGES, { focus: true });
   }
 
   #options() {
@@ -58,11 +58,11 @@ class Panel {
       ],
       series: [
         {},
-        ...Array.from({ length: BAND_EDGES }, () => ({ stroke: "transparent", points: none })),
+        ...Array.from({ length: BAND_EDGES }, (_, i) => ({ stroke: i === 2 && this.look.shade === "alarm" ? colour("band") : "transparent", width: 1.5, points: none })),
         ...colours.map(line),
         { paths: () => null, points: { show: true, size: 6, fill: colour("ink"), stroke: colour("ink") } },
       ],
-      bands: [[4, 1], [3, 2]].map((series) => ({ series, fill: `${colour("band")}30` })),
+      bands: [[5, 1], [4, 2]].map((series) => ({ series, fill: `${colour("band")}30` })),
       hooks: { drawClear: [(plot) => this.#shade(plot)], draw: [(plot) => this.#limits(plot)], setCursor: [(plot) => this.#tell(plot)] },
     };
   }
@@ -77,7 +77,7 @@ class Panel {
     ctx.save();
     ctx.fillStyle = colour(this.look.shade);
     for (const [from, until, size] of shaded) {
-      ctx.globalAlpha = this.look.shade === "alarm" ? 0.09 : 0.1 + (0.2 * size) / most;
+      ctx.globalAlpha = this.look.shade === "alarm" ? 0.09 : 0.06 + (0.18 * size) / most;
       ctx.fillRect(edge(from), bbox.top, edge(until) - edge(from), bbox.height);
     }
     ctx.restore();
@@ -121,30 +121,30 @@ function lonePoints(plot, series) {
 }
 
 class Charts {
-  #panels = [];
+  panels = [];
   #key = el("div.key");
   #parent;
 
   constructor(parent) {
     this.#parent = parent;
     parent.append(this.#key);
-    const hover = (event) => this.#panels.forEach((panel) => panel.highlight(lineOf(event)));
+    const hover = (event) => this.panels.forEach((panel) => panel.highlight(lineOf(event)));
     const lineOf = (event) => (event.type === "pointerover" && event.target.closest("a") ? Number(event.target.closest("a").dataset.line) : null);
     for (const type of ["pointerover", "pointerleave"]) this.#key.addEventListener(type, hover);
   }
 
   /** `says` has the words for the `shade` and the `band`. With `lead`, the first line is the one that matters. */
   show(place, chart, panels, says, lead) {
-    while (this.#panels.length > panels.length) this.#panels.pop().remove();
+    while (this.panels.length > panels.length) this.panels.pop().remove();
     if (!panels.length) return fill(this.#key);
     const isAlert = place.kind === "alert";
     const colours = isAlert ? [colour("alarm")] : [...(lead ? [colour("ink")] : []), ...PALETTE].slice(0, chart.streams.length);
     const height = Math.round(Math.max(180, Math.min((innerHeight - 385) / panels.length, 460)));
     const look = { of: href(place), width: this.#parent.clientWidth, height, colours, lead, shade: isAlert ? "alarm" : "shade" };
     panels.forEach((panel, i) => {
-      this.#panels[i] ??= new Panel();
-      if (!this.#panels[i].element.isConnected) this.#key.before(this.#panels[i].element);
-      this.#panels[i].show(chart, panel, look);
+      this.panels[i] ??= new Panel();
+      if (!this.panels[i].element.isConnected) this.#key.before(this.panels[i].element);
+      this.panels[i].show(chart, panel, look);
     });
     const link = (stream, i) =>
       el("a", { href: streamHref(place.group, stream), "data-line": i }, el("i", { style: { background: colours[i] } }), el("bdi.cut", null, stream));
@@ -152,7 +152,7 @@ class Charts {
       this.#key,
       chart.streams.map(link),
       chart.shaded.length > 0 && el("span", null, el(isAlert ? "i.shade.alarm" : "i.shade"), says.shade),
-      chart.others.length > 0 && el("span", null, el("i.band"), `${says.band} (middle 50% and 90%)`),
+      chart.others.length > 0 && el("span", null, el("i.band"), `${says.band} (${isAlert ? "median, " : ""}middle 50% and 90%)`),
       panels[0].dots?.some((dot) => dot != null) && el("span", null, el("i.dot"), "expected"),
     );
   }

@@ -73,7 +73,7 @@ function timeline(view, place, opened, source) {
     view.families.length > 0 && axis(),
     view.families.map(familyRow),
     firstOf(ranked.length, view.family_count),
-    view.dropped > 0 && el("p", null, `The ${whole(view.dropped)} weakest clusters are left out.`),
+    view.dropped > 0 && el("p", null, `Left out as too weak: ${count(view.dropped, "cluster")}.`),
   );
   const alerts = el(
     "div",
