@@ -9,7 +9,7 @@ import numpy as np
 from comove.arrays import Ints
 from comove.views.companions import companions
 from comove.views.kinship import ranked_families
-from comove.views.lines import MOST_LINES, Chart, around, chart, spans
+from comove.views.lines import MOST_LINES, MOST_TICKS, Chart, around, chart, spans
 from comove.views.records import Episode
 from comove.views.scene import NO_FAMILY, NotFound, Scene, View, spread
 
@@ -86,7 +86,7 @@ class Pictures:
         peers = [name for name in scene.peers_of(alert) if name != alert.stream]
         others = spread(peers) or [name for name in scene.sample if name != alert.stream]
         start, stop = scene.times.searchsorted([alert.since, until]).tolist()
-        ticks = around(start, stop, _CLOSE, range(len(scene.times)))
+        ticks = around(start, min(stop, start + MOST_TICKS // 2), _CLOSE, range(len(scene.times)))
         return _alert(episode) | {
             "evidence": alert.evidence,
             "has_peers": bool(peers),

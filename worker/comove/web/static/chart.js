@@ -139,7 +139,7 @@ class Charts {
     if (!panels.length) return fill(this.#key);
     const isAlert = place.kind === "alert";
     const colours = isAlert ? [colour("alarm")] : [...(lead ? [colour("ink")] : []), ...PALETTE].slice(0, chart.streams.length);
-    const height = Math.round(Math.max(180, Math.min((innerHeight - 385) / panels.length, 460)));
+    const height = Math.round(Math.max(180, Math.min((innerHeight - 350) / panels.length, 460)));
     const look = { of: href(place), width: this.#parent.clientWidth, height, colours, lead, shade: isAlert ? "alarm" : "shade" };
     panels.forEach((panel, i) => {
       this.panels[i] ??= new Panel();
