@@ -104,7 +104,8 @@ def all_boxes(table, alpha, min_streams):
             frozenset(np.flatnonzero((row >= low) & (row <= low + alpha)).tolist()) for low in set(row)
         ]
         sets = {s & window for s in sets for window in windows if len(s & window) >= min_streams}
-    return {tuple(sorted(s)) for s in sets if not any(s < other for other in sets)}
+        sets = {s for s in sets if not any(s < other for other in sets)}
+    return {tuple(sorted(s)) for s in sets}
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -126,6 +127,17 @@ def test_herds_with_strays_and_gaps(seed, streams, ticks, strays):
     table[where] = rng.choice([-3, -2, 7, 8, np.nan], strays)
     found = find_clusters(table, 6, min_streams=3, min_ticks=ticks)
     assert sorted(c.streams for c in found) == sorted(all_boxes(table, 6, 3))
+
+
+@pytest.mark.parametrize(("ticks", "min_streams"), [(3, 4), (8, 2), (11, 3)])
+def test_crowded_walks_at_any_level(ticks, min_streams):
+    rng = np.random.default_rng(ticks)
+    table = rng.integers(-150, 150, 300) + rng.integers(-2, 3, (ticks, 300)).cumsum(axis=0)
+    expected = sorted(all_boxes(table, 6, min_streams))
+    assert expected
+    for level in 0, -(10**4), round(6 * 2**30 / 14.99), 10**11:  # the third lies across the last cell
+        found = find_clusters(table + level, 6, min_streams=min_streams, min_ticks=ticks)
+        assert sorted(c.streams for c in found) == expected
 
 
 @settings(seeded, max_examples=500)

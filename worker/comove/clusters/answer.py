@@ -1,11 +1,15 @@
 """A group's clusters with their ids, and the deltas that tell how they change."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, count
 
+import numpy as np
 from msgspec import Struct
 
 from comove.clusters.candidates import NEW
+from comove.clusters.changes import REASONS
 from comove.clusters.deltas import (
     Born,
     Cluster,
@@ -18,7 +22,7 @@ from comove.clusters.deltas import (
     Overflow,
     Stream,
 )
-from comove.clusters.growth import Refused, Step
+from comove.clusters.growth import Endings, Refused, Step
 from comove.clusters.rules import ClusterRules
 
 _ODD = 0x9E3779B97F4A7C15  # multiplying by an odd number maps 64-bit numbers one to one
@@ -44,7 +48,7 @@ class Answer:
     def __init__(self, group: str, rules: ClusterRules, seq: int) -> None:
         self.seq = seq
         self.growing: list[Entry] = []  # in the order of the rows of `Growth.sets`
-        self.ended: dict[int, list[Entry]] = {}
+        self.ended: defaultdict[int, list[Entry]] = defaultdict(list)
         self.times: dict[int, int] = {}  # of the window's ticks
         self._group, self._rules = group, rules
         self._salt = int.from_bytes(blake2b(group.encode(), digest_size=8).digest())
@@ -60,7 +64,7 @@ class Answer:
         ]
 
     def restore(self, growing: list[Entry], ended: dict[int, list[Entry]], times: dict[int, int]) -> None:
-        self.growing, self.ended, self.times = growing, ended, times
+        self.growing, self.ended, self.times = growing, defaultdict(list, ended), times
         self._ended_count = sum(map(len, ended.values()))
         self._ended_members = sum(len(c.streams) for entries in ended.values() for c in entries)
         self._growing_members = sum(len(c.streams) for c in growing)
@@ -68,16 +72,20 @@ class Answer:
     def check_size(self, tick: int, step: Step) -> None:
         """Refuse a step that would make the answer pass its limits."""
         rules = self._rules
-        count = self._ended_count + len(step.parents)
+        total = self._ended_count + len(step.parents)
         members = self._ended_members + len(step.members)
         if (
-            count + len(step.ended) <= rules.max_clusters
+            total + len(step.ended.rows) <= rules.max_clusters
             and members + self._growing_members <= rules.max_members
         ):
             return
         due = self.ended.get(tick, [])
-        stay = [self.growing[row] for row, cover, _, _ in step.ended if self._expiry(tick, cover)[0] > tick]
-        if count + len(stay) - len(due) > rules.max_clusters:
+        stay = [
+            self.growing[row]
+            for row, expiry in zip(step.ended.rows, step.ended.expiries, strict=True)
+            if expiry > tick
+        ]
+        if total + len(stay) - len(due) > rules.max_clusters:
             raise Refused("max_clusters")
         if members + sum(len(c.streams) for c in stay) - sum(len(c.streams) for c in due) > rules.max_members:
             raise Refused("max_members")
@@ -91,12 +99,11 @@ class Answer:
         self.times[tick] = ts
         self.times.pop(tick - self._rules.window, None)
         deltas: list[Delta] = []
-        if step.ended:
-            self._end(tick, ts, step, deltas)
+        if step.ended.rows:
+            self._end(tick, ts, step.ended, deltas)
         if due := self.ended.pop(tick, None):
             self._ended_count -= len(due)
-            self._ended_members -= sum([len(c.streams) for c in due])
-            self._expire(ts, due, deltas)
+            self._ended_members -= self._expire(ts, due, deltas)
         if step.subsumed:
             self._expire(ts, [self.growing[row] for row in step.subsumed], deltas)
         self._grow(tick, ts, step, deltas)
@@ -117,7 +124,7 @@ class Answer:
         deltas: list[Delta] = []
         for entries, ended in (chain.from_iterable(self.ended.values()), True), (self.growing, False):
             for c in entries:
-                c.id = self._id(seq + len(deltas))
+                (c.id,) = self._ids(seq, [len(deltas)])
                 fields = (ts, c.id, c.start, c.end, c.ticks, len(c.streams), c.streams)
                 deltas.append(Born(self._group, seq + len(deltas), *fields))
                 if ended:
@@ -125,44 +132,41 @@ class Answer:
         self.seq = seq + len(deltas)
         return deltas
 
-    def _end(self, tick: int, ts: int, step: Step, deltas: list[Delta]) -> None:
-        group, growing = self._group, self.growing
-        for seq, (row, cover, reason, left) in enumerate(step.ended, self.seq + len(deltas)):
+    def _end(self, tick: int, ts: int, ended: Endings, deltas: list[Delta]) -> None:
+        group, growing, filed, members = self._group, self.growing, self.ended, 0
+        columns = count(self.seq + len(deltas)), ended.rows, ended.reasons, ended.expiries, ended.left
+        for seq, row, why, expiry, left in zip(*columns, strict=False):
             c = growing[row]
+            c.ending, size = REASONS[why], len(c.streams)
+            deltas.append(
+                Ended(group, seq, ts, c.id, c.start, c.end, c.ticks, size, c.streams, c.ending, left)
+            )
+            filed[expiry].append(c)
+            members += size
+        for c in filed.get(tick + self._rules.window - self._rules.min_ticks, ()):  # the latest there can be
+            c.expiry = "aged_out"
+        self._ended_count += len(ended.rows)
+        self._ended_members += members
+
+    def _expire(self, ts: int, entries: list[Entry], deltas: list[Delta]) -> int:
+        """Returns how many members they had."""
+        group, members = self._group, 0
+        for seq, c in enumerate(entries, self.seq + len(deltas)):
             size = len(c.streams)
-            deltas.append(Ended(group, seq, ts, c.id, c.start, c.end, c.ticks, size, c.streams, reason, left))
-            c.ending = reason
-            when, c.expiry = self._expiry(tick, cover)
-            self.ended.setdefault(when, []).append(c)
-            self._ended_members += size
-        self._ended_count += len(step.ended)
-
-    def _expiry(self, tick: int, cover: int) -> tuple[int, ExpiryReason]:
-        """When and why a cluster that ends at `tick` expires.
-
-        Whatever contains it later on was growing beside it, so it is subsumed when the window's edge
-        reaches `cover`. Failing that, it stays while `min_ticks` of its ticks are in the window.
-        """
-        if cover < tick:
-            return cover + self._rules.window - 1, "subsumed"
-        return tick + self._rules.window - self._rules.min_ticks, "aged_out"
-
-    def _expire(self, ts: int, entries: list[Entry], deltas: list[Delta]) -> None:
-        group = self._group
-        deltas += [
-            Expired(group, seq, ts, c.id, c.start, c.end, c.ticks, len(c.streams), c.expiry)
-            for seq, c in enumerate(entries, self.seq + len(deltas))
-        ]
+            deltas.append(Expired(group, seq, ts, c.id, c.start, c.end, c.ticks, size, c.expiry))
+            members += size
+        return members
 
     def _grow(self, tick: int, ts: int, step: Step, deltas: list[Delta]) -> None:
-        group, before, born = self._group, self.growing, iter(step.born)
+        group, times, before, first_seq = self._group, self.times, self.growing, self.seq + len(deltas)
+        born = zip(self._ids(first_seq, step.born.rows), step.born.firsts, step.born.streams, strict=True)
         self.growing = growing = []
         self._growing_members = len(step.members)
-        for seq, parent in enumerate(step.parents, self.seq + len(deltas)):
+        for seq, parent in enumerate(step.parents, first_seq):
             if parent == NEW:
-                first, streams = next(born)
-                c = Entry(self._id(seq), streams, self.times[first], ts, tick - first + 1)
-                deltas.append(Born(group, seq, ts, c.id, c.start, ts, c.ticks, len(streams), streams))
+                key, first, streams = next(born)
+                c = Entry(key, streams, times[first], ts, tick - first + 1, "parted", "subsumed")
+                deltas.append(Born(group, seq, ts, key, c.start, ts, c.ticks, len(streams), streams))
             else:
                 c = before[parent]
                 c.end = ts
@@ -170,6 +174,9 @@ class Answer:
                 deltas.append(Expanded(group, seq, ts, c.id, c.start, ts, c.ticks, len(c.streams)))
             growing.append(c)
 
-    def _id(self, seq: int) -> str:
-        """A `seq` is never used twice in a group, so neither is the id made from it."""
-        return ((self._salt + seq) * _ODD % 2**64).to_bytes(8).hex()
+    def _ids(self, seq: int, offsets: Sequence[int]) -> list[str]:
+        """The ids at these offsets from `seq`. No `seq` is used twice in a group, so no id is."""
+        if not offsets:
+            return []
+        numbers = (np.array(offsets, np.uint64) + (self._salt + seq) % 2**64) * _ODD
+        return numbers.astype(">u8").tobytes().hex(" ", 8).split()

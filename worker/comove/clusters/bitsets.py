@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from comove.kernel import kernel
+from comove.kernel import subkernel
 
 ONE = np.uint64(1)
 ALL = np.uint64(2**64 - 1)
 
 
-@kernel
+@subkernel
 def bit_count(word: np.uint64) -> int:
     """LLVM turns this loop into one instruction."""
     count = 0
@@ -18,6 +18,6 @@ def bit_count(word: np.uint64) -> int:
     return count
 
 
-@kernel
+@subkernel
 def lowest_bit(word: np.uint64) -> int:
     return bit_count((word - ONE) & ~word)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from comove.arrays import AnyArray, Columns, Ints
-from comove.kernel import kernel
+from comove.kernel import subkernel
 
 SET = np.dtype(
     [
@@ -52,14 +52,14 @@ def limit_passed(room: Room) -> str | None:
     return ("max_clusters", "max_members", "max_work")[left.index(min(left))]
 
 
-@kernel
+@subkernel
 def spend(tally: Ints, work: int) -> bool:
     """Count work, and tell whether the tick is still within all its limits."""
     tally[WORK_LEFT] -= work
     return bool(min(tally[SETS_LEFT], tally[MEMBERS_LEFT], tally[WORK_LEFT]) >= 0)
 
 
-@kernel
+@subkernel
 def add(found: Candidates, streams: Columns, size: int, start: int, parent: int) -> None:
     """Note the first `size` of `streams` as a candidate, if the limits allow."""
     tally = found.tally

@@ -5,7 +5,7 @@ import numpy as np
 from comove.arrays import Bits, Columns, Indices
 from comove.clusters.bitsets import ONE, bit_count, lowest_bit
 from comove.clusters.candidates import NEW, Candidates, add, spend
-from comove.kernel import kernel
+from comove.kernel import kernel, subkernel
 
 _CHOSEN, _OPEN, _DONE, _BRANCHES = range(4)  # their R, P and X, and what is left to try
 
@@ -51,7 +51,7 @@ def add_cliques(
         depth += 1 if entered else -1
 
 
-@kernel
+@subkernel
 def _plan(stack: Bits, depth: int, neighbours: Bits, fewest: int) -> bool:
     """Choose a node's branches around a pivot, and tell whether the node itself is a maximal clique.
 
@@ -96,7 +96,7 @@ def _plan(stack: Bits, depth: int, neighbours: Bits, fewest: int) -> bool:
     return maximal
 
 
-@kernel
+@subkernel
 def _branch(stack: Bits, depth: int, neighbours: Bits) -> bool:
     """Set up the node's next branch one level down, if it has one."""
     words = stack.shape[2]

@@ -1,14 +1,24 @@
 """Step one of a tick: test each growing cluster on the new slice."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from comove.arrays import Bools, Columns, Indices
 from comove.clusters.candidates import NEW, Candidates, Sets, add, spend
-from comove.clusters.ranks import MISSING, RANK, REACH
+from comove.clusters.ranks import MISSING, RANK, REACH, within_alpha
 from comove.clusters.sorting import sort_first
-from comove.kernel import kernel
+from comove.kernel import kernel, subkernel
 
 HELD, PARTED, INCOMPLETE = 0, 1, 2  # incomplete: a member has no value, and the others held
+_SIZE, _REACH = 0, 1
+
+
+class _Levels(NamedTuple):
+    """The values of one cluster's streams. A large cluster has few that differ, and only those are sorted."""
+
+    ranks: Indices  # distinct, and rising
+    by_rank: Indices  # how many of the streams have it, which is 0 between clusters, and its reach
 
 
 @kernel
@@ -21,60 +31,74 @@ def extend(
     """
     fates = np.empty(len(sets), np.int32)
     left = np.zeros(len(members), np.bool_)
-    scratch = np.empty((3, ranked.shape[1]), np.int32)
+    streams_in_all = ranked.shape[1]
+    levels = _Levels(np.empty(streams_in_all + 1, np.int32), np.zeros((streams_in_all + 1, 2), np.int32))
+    remnant = np.empty(streams_in_all, np.uint32)
     for row in range(len(sets)):
         lo, hi, start = sets[row]["lo"], sets[row]["hi"], sets[row]["start"]
         streams = members[lo:hi]
-        fates[row] = _fate(streams, ranked)
-        if fates[row] == HELD:
+        if within_alpha(streams, ranked):
+            fates[row] = HELD
             add(found, streams, len(streams), start, row)
             continue
-        bottom, top = _add_remnants(streams, ranked, min_streams, start, found, scratch)
+        count = _sort_levels(streams, ranked, levels)
+        parted = count > 0 and levels.ranks[count - 1] > levels.by_rank[levels.ranks[0], _REACH]
+        fates[row] = PARTED if parted else INCOMPLETE
+        bottom, top = _add_remnants(streams, ranked, levels, count, min_streams, start, found, remnant)
         if bottom != MISSING:
             for i in range(len(streams)):
-                left[lo + i] = not bottom <= ranked[RANK, streams[i]] <= top
+                left[lo + i] = _outside(ranked[RANK, streams[i]], bottom, top)
     return fates, left
 
 
-@kernel
-def _fate(streams: Columns, ranked: Indices) -> int:
-    highest_rank, lowest_reach, lowest_rank = np.int32(0), np.uint32(ranked.shape[1]), np.int32(1)
-    for i in range(len(streams)):
-        rank, reach = ranked[RANK, streams[i]], ranked[REACH, streams[i]]
-        highest_rank, lowest_rank = max(highest_rank, rank), min(lowest_rank, rank)
-        lowest_reach = min(lowest_reach, np.uint32(reach - 1))  # which takes a missing one out of the running
-    return PARTED if highest_rank > lowest_reach + 1 else INCOMPLETE if lowest_rank == MISSING else HELD
+@subkernel
+def _sort_levels(streams: Columns, ranked: Indices, levels: _Levels) -> int:
+    """Fill `levels` from the streams that have a value, and return how many ranks they have."""
+    count = 0
+    for stream in streams:
+        rank = levels.ranks[np.uint64(count)] = ranked[RANK, stream]
+        level = levels.by_rank[np.uint32(rank)]
+        count += (level[_SIZE] == 0) & (rank != MISSING)
+        level[_SIZE], level[_REACH] = level[_SIZE] + (rank != MISSING), ranked[REACH, stream]
+    sort_first(levels.ranks, count)
+    return count
 
 
-@kernel
+@subkernel
 def _add_remnants(
-    streams: Columns, ranked: Indices, min_streams: int, start: int, found: Candidates, scratch: Indices
+    streams: Columns,
+    ranked: Indices,
+    levels: _Levels,
+    count: int,
+    min_streams: int,
+    start: int,
+    found: Candidates,
+    remnant: Columns,
 ) -> tuple[int, int]:
-    """Add the maximal alpha-windows of the streams' sorted values.
+    """Add the maximal alpha-windows of the first `count` levels, and clear those.
 
     Returns the lowest and highest rank of the largest window if it holds a majority, else MISSING.
     """
-    ranks, reaches, remnant = scratch[0], scratch[1], scratch[2].view(np.uint32)
-    count = 0
-    for stream in streams:
-        ranks[count], reaches[count] = ranked[RANK, stream], ranked[REACH, stream]
-        count += ranks[count] != MISSING
-    sort_first(ranks, count)
-    sort_first(reaches, count)  # reach rises with rank, so the pairs stay together
-
-    largest, majority, end = len(streams) // 2, (MISSING, MISSING), 0
-    for first in range(count):
-        if end == count or ranks[end] > reaches[first]:
-            continue  # inside the window before it
-        while end < count and ranks[end] <= reaches[first]:
-            end += 1
-        bottom, top = ranks[first], ranks[end - 1]
-        if end - first > largest:
-            largest, majority = end - first, (bottom, top)
-        if end - first >= min_streams and spend(found.tally, len(streams)):
-            size = 0
-            for stream in streams:
-                remnant[size] = stream
-                size += bottom <= ranked[RANK, stream] <= top
-            add(found, remnant, size, start, NEW)
+    ranks, by_rank = levels
+    largest, majority, end, size = len(streams) // 2, (MISSING, MISSING), 0, 0
+    for bottom in ranks[:count]:
+        level, before = by_rank[np.uint32(bottom)], end
+        while end < count and ranks[end] <= level[_REACH]:
+            size, end = size + by_rank[np.uint32(ranks[end]), _SIZE], end + 1
+        if end > before:  # else it is inside the window before it
+            top = ranks[end - 1]
+            if size > largest:
+                largest, majority = size, (bottom, top)
+            if size >= min_streams and spend(found.tally, len(streams)):
+                filled = 0
+                for stream in streams:
+                    remnant[np.uint64(filled)] = stream
+                    filled += not _outside(ranked[RANK, stream], bottom, top)
+                add(found, remnant, size, start, NEW)
+        size, level[_SIZE] = size - level[_SIZE], 0
     return majority
+
+
+@subkernel
+def _outside(rank: int, bottom: int, top: int) -> bool:
+    return (rank < bottom) | (rank > top)

@@ -4,16 +4,16 @@ import numpy as np
 
 from comove.arrays import Bits, Columns, Indices
 from comove.clusters.bitsets import ALL, ONE, bit_count
-from comove.clusters.ranks import MISSING, RANK, REACH
+from comove.clusters.ranks import RANK, REACH, within_alpha
 from comove.clusters.sorting import sort_first
-from comove.kernel import kernel
+from comove.kernel import kernel, subkernel
 from comove.numbering import number_distinct
 
 MEMO_ROWS = 4  # further rows of a graph, each with the neighbours of one rank: ranks often repeat
 _KNOWN = 2  # the row of `scratch` that has those ranks
 
 
-@kernel
+@subkernel
 def connect(
     streams: Columns, recent: Indices, order: Indices, fewest: int, graph: Bits, scratch: Indices
 ) -> bool:
@@ -28,9 +28,11 @@ def connect(
         for a in range(size + 1):
             graph[a, word] = everyone
     for tick in order:
-        if _gather(streams, recent, tick, scratch):
+        if within_alpha(streams, recent[tick]):
             continue
-        scratch[_KNOWN, :MEMO_ROWS] = -1
+        _gather(streams, recent[tick], scratch)
+        for memo in range(MEMO_ROWS):
+            scratch[_KNOWN, memo] = -1
         for a in range(size):
             if not graph[size, a >> 6] >> np.uint64(a & 63) & ONE:
                 continue
@@ -51,10 +53,10 @@ def connect(
     return True
 
 
-@kernel
+@subkernel
 def _close_to(a: int, first: int, count: int, scratch: Indices) -> np.uint64:
     """A bit for each of `count` streams from `first` on: whether it is within alpha of stream `a`."""
-    rank, reach, close = max(scratch[RANK, a], MISSING + 1), scratch[REACH, a], np.uint64(0)
+    rank, reach, close = scratch[RANK, a], scratch[REACH, a], np.uint64(0)
     for bit in range(np.uint64(count)):
         b = np.uint64(first) + bit
         close |= np.uint64((scratch[RANK, b] <= reach) & (rank <= scratch[REACH, b])) << bit
@@ -71,12 +73,11 @@ def merge_twins(streams: Columns, recent: Indices, scratch: Indices) -> tuple[Co
     keys, bounds, twin = np.empty(size, np.int64), np.empty(size, np.int32), np.zeros(size, np.int32)
     count = 1
     for tick in range(len(recent)):
-        if _gather(streams, recent, tick, scratch):
+        if within_alpha(streams, recent[tick]):
             continue
-        for own in (
-            RANK,
-            REACH,
-        ):  # it is out of reach of the reaches below its rank, and the ranks above its reach
+        _gather(streams, recent[tick], scratch)
+        # A stream is out of reach of the reaches below its rank, and of the ranks above its reach.
+        for own in RANK, REACH:
             for i in range(size):
                 bounds[i] = scratch[RANK + REACH - own, i]
             sort_first(bounds, size)
@@ -89,18 +90,13 @@ def merge_twins(streams: Columns, recent: Indices, scratch: Indices) -> tuple[Co
     return firsts, twin
 
 
-@kernel
-def _gather(streams: Columns, recent: Indices, tick: int, scratch: Indices) -> bool:
-    """Copy the streams' ranks and reaches at a tick, and tell whether all are within alpha there."""
-    highest_rank, lowest_reach = MISSING + 1, recent.shape[2]
+@subkernel
+def _gather(streams: Columns, ranked: Indices, scratch: Indices) -> None:
     for i in range(len(streams)):
-        rank = scratch[RANK, i] = recent[tick, RANK, streams[i]]
-        reach = scratch[REACH, i] = recent[tick, REACH, streams[i]]
-        highest_rank, lowest_reach = max(highest_rank, rank), min(lowest_reach, reach)
-    return bool(highest_rank <= lowest_reach)
+        scratch[RANK, i], scratch[REACH, i] = ranked[RANK, streams[i]], ranked[REACH, streams[i]]
 
 
-@kernel
+@subkernel
 def _count_below(rising: Indices, bound: int) -> int:
     lo, hi = 0, len(rising)
     while lo < hi:

@@ -1,36 +1,55 @@
 """The clusters that reach the latest tick, as arrays."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from comove.arrays import AnyArray, Columns, Floats, Indices, Ints
 from comove.clusters.candidates import SET, Sets, limit_passed, room_for
-from comove.clusters.deltas import EndReason, Stream
-from comove.clusters.ranks import MISSING, rank_slice
+from comove.clusters.deltas import Stream
+from comove.clusters.ranks import MISSING, ROWS, rank_slice
 from comove.clusters.roster import ABSENT, move_columns
-from comove.clusters.rules import ClusterRules
+from comove.clusters.rules import UNLIMITED, ClusterRules
 from comove.clusters.step import step
 
 _SPARE_SETS = 1_000_000  # room for the sets that turn out not to be maximal
-_REASONS: tuple[EndReason, ...] = ("parted", "missing", "filtered")
 
 
 class Refused(Exception):
     """The tick passes the limit that `args[0]` names."""
 
 
+class Births(Struct, gc=False):
+    """A column each, with an entry for every NEW cluster."""
+
+    rows: Sequence[int] = ()
+    firsts: Sequence[int] = ()  # ticks
+    streams: Sequence[tuple[Stream, ...]] = ()
+
+
+class Endings(Struct, gc=False):
+    """A column each, with an entry for every cluster that ends."""
+
+    rows: Sequence[int] = ()  # of the tick before
+    reasons: Sequence[int] = ()  # places in REASONS
+    expiries: Sequence[int] = ()  # ticks
+    left: Sequence[tuple[Stream, ...]] = ()
+
+
 class Step(Struct, gc=False):
-    """What a tick does to the growing clusters. Rows are those of the tick before."""
+    """What a tick does to the growing clusters."""
 
     sets: Sets
     members: Columns
-    parents: Sequence[int]  # for each cluster that grows now, its row or NEW
-    born: list[tuple[int, tuple[Stream, ...]]]  # the first tick and the streams of each NEW one
-    ended: list[tuple[int, int, EndReason, tuple[Stream, ...]]]  # row, cover, reason, who left
-    subsumed: list[int]  # rows that held, but are no longer maximal
+    parents: Sequence[int]  # for each cluster that grows now, its row a tick ago or NEW
+    born: Births
+    ended: Endings
+    subsumed: Sequence[int]  # rows of the tick before that held, but are no longer maximal
+
+
+_NO_CHANGES = Births(), Endings(), ()
 
 
 class Growth:
@@ -38,7 +57,7 @@ class Growth:
         self.sets: Sets = np.empty(0, SET)
         self.members: Columns = np.empty(0, np.uint32)
         self._rules = rules
-        self._recent: Indices = np.empty((rules.min_ticks, 3, 0), np.int32)  # a ring of ranked slices
+        self._recent: Indices = np.empty((rules.min_ticks, ROWS, 0), np.int32)  # a ring of ranked slices
 
     def move(self, moved: Indices) -> None:
         """Follow the roster. Columns keep their order, so members stay sorted."""
@@ -59,27 +78,25 @@ class Growth:
         if changes is None:
             if limit := limit_passed(room):
                 raise Refused(limit)
-            return Step(self.sets, self.members, range(len(self.sets)), [], [], [])
-        sets, members, (starts, born, born_bounds), (rows, reasons, left, left_bounds, subsumed) = changes
-        covers, why = self.sets["cover"][rows].tolist(), map(_REASONS.__getitem__, reasons.tolist())
+            return Step(self.sets, self.members, range(len(self.sets)), *_NO_CHANGES)
+        sets, members, born, ended, subsumed = changes
+        parents = sets["parent"].tolist()
         return Step(
             sets,
             members,
-            sets["parent"].tolist(),
-            list(zip(starts.tolist(), _named(names, born, born_bounds), strict=True)),
-            list(zip(rows.tolist(), covers, why, _named(names, left, left_bounds), strict=True)),
+            parents,
+            Births(*_named(*born, names)),
+            Endings(*_named(*ended, names)),
             subsumed.tolist(),
         )
 
     def blank(self, tick: int) -> None:
         self._recent[tick % self._rules.min_ticks] = MISSING
 
-    def refuse(self, tick: int) -> Step:
+    def refuse(self, tick: int, names: AnyArray) -> Step:
         """The step of a tick at which every stream counts as missing."""
         self.blank(tick)
-        taken = Step(self.sets[:0], self.members[:0], [], [], [], [])
-        taken.ended += [(row, cover, "missing", ()) for row, cover in enumerate(self.sets["cover"].tolist())]
-        return taken
+        return self.step(tick, np.full(len(names), np.nan), names, UNLIMITED)
 
     def accept(self, taken: Step) -> None:
         self.sets, self.members = taken.sets, taken.members
@@ -90,6 +107,8 @@ class Growth:
         self.sets["lo"] = self.sets["hi"] - sizes
 
 
-def _named(names: AnyArray, columns: Columns, bounds: Ints) -> list[tuple[Stream, ...]]:
+def _named(table: Ints, columns: Columns, names: AnyArray) -> list[Any]:
+    """The table's rows as lists, with the streams' names in place of the last two, which bound `columns`."""
+    *fields, lows, highs = table.tolist()
     flat = tuple(names.take(columns).tolist())
-    return [flat[lo:hi] for lo, hi in pairwise(bounds.tolist())]
+    return [*fields, [flat[lo:hi] for lo, hi in zip(lows, highs, strict=True)]]

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from comove.arrays import Bits, Columns, Indices
-from comove.clusters.candidates import COUNT, NEW, UNCOVERED, Candidates, Sets, spend
-from comove.kernel import kernel
-
-_END = -1
-_REPEATED = -(1 << 62)  # the cover of a set that equals an earlier one
+from comove.arrays import Columns, Indices
+from comove.clusters.candidates import COUNT, NEW, Candidates, Sets, spend
+from comove.clusters.covers import find_covers
+from comove.kernel import kernel, subkernel
 
 
 @kernel
@@ -17,7 +15,9 @@ def keep_maximal(found: Candidates, streams: int, first: int) -> tuple[Sets, Col
     `found` must be in order of start.
     """
     sets = found.sets[: found.tally[COUNT]]
-    _find_covers(sets, found, streams)
+    find_covers(sets, found, streams)
+    if not spend(found.tally, 0):
+        sets = sets[:0]
     kept = np.empty(len(sets), np.int32)
     count = size = 0
     for row in range(len(sets)):
@@ -42,68 +42,6 @@ def keep_maximal(found: Candidates, streams: int, first: int) -> tuple[Sets, Col
 
 
 @kernel
-def _find_covers(sets: Sets, found: Candidates, streams: int) -> None:
-    """Set each candidate's `cover`.
-
-    A set waits in the list of its rarest member. Sets then visit their members' lists, oldest first, so the
-    first one found to contain another gives its cover.
-    """
-    members = found.members
-    heads, links, signatures = _list_by_rarest_member(sets, members, streams)
-    marks = np.full(streams, _END, np.int32)
-    for outer in range(len(sets)):
-        lo, hi = sets[outer]["lo"], sets[outer]["hi"]
-        for stream in members[lo:hi]:
-            marks[stream] = outer
-        work = hi - lo
-        for stream in members[lo:hi]:
-            before, inner = _END, heads[stream]
-            while inner != _END:
-                work += 1
-                if signatures[inner] & ~signatures[outer] == 0:
-                    at, stop = sets[inner]["lo"], sets[inner]["hi"]
-                    smaller = stop - at < hi - lo
-                    if smaller or (stop - at == hi - lo and outer < inner):
-                        while at < stop and marks[members[np.uint64(at)]] == outer:
-                            at += 1
-                        work += at - sets[inner]["lo"]
-                        if at == stop:
-                            sets[inner]["cover"] = sets[outer]["start"] if smaller else _REPEATED
-                if sets[inner]["cover"] == UNCOVERED:
-                    before = inner
-                elif before == _END:
-                    heads[stream] = links[inner]
-                else:
-                    links[before] = links[inner]
-                inner = links[inner]
-        if not spend(found.tally, work):
-            return
-
-
-@kernel
-def _list_by_rarest_member(sets: Sets, members: Columns, streams: int) -> tuple[Indices, Indices, Bits]:
-    """Linked lists of sets by stream, and each set's signature: a subset's bits are among its superset's."""
-    sets_with = np.zeros(streams, np.int32)
-    bit_of = np.empty(streams, np.uint8)
-    seen = 0
-    for stream in members[: sets[-1]["hi"] if len(sets) else 0]:
-        if not sets_with[stream]:
-            bit_of[stream], seen = seen & 63, seen + 1
-        sets_with[stream] += 1
-
-    heads, links = np.full(streams, _END, np.int32), np.empty(len(sets), np.int32)
-    signatures = np.empty(len(sets), np.uint64)
-    for row in range(len(sets)):
-        rarest, fewest, signature = 0, len(sets) + 1, np.uint64(0)
-        for stream in members[sets[row]["lo"] : sets[row]["hi"]]:
-            signature |= np.uint64(1) << bit_of[stream]
-            if sets_with[stream] < fewest:
-                rarest, fewest = stream, sets_with[stream]
-        links[row], heads[rarest], signatures[row] = heads[rarest], row, signature
-    return heads, links, signatures
-
-
-@kernel
 def _sorted_rows(rows: Indices, sets: Sets, members: Columns) -> Indices:
     """A merge sort, so that the order of deltas owes nothing to the order of the search."""
     merged, width = np.empty_like(rows), 1
@@ -120,7 +58,7 @@ def _sorted_rows(rows: Indices, sets: Sets, members: Columns) -> Indices:
     return rows
 
 
-@kernel
+@subkernel
 def _precedes(a: np.void, b: np.void, members: Columns) -> bool:
     """Two maximal sets of one start differ in some stream before either runs out."""
     if a["start"] != b["start"]:

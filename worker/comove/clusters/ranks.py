@@ -7,19 +7,23 @@ does not exceed its lowest reach.
 
 import numpy as np
 
-from comove.arrays import Floats, Indices, Ints
+from comove.arrays import Columns, Floats, Indices, Ints
 from comove.clusters.decimals import highest_within
-from comove.kernel import kernel
+from comove.kernel import kernel, subkernel
 from comove.numbering import number_distinct
 
-RANK, REACH, BUCKET = 0, 1, 2  # the rows of a ranked slice
-MISSING = 0  # in each row; ranks and buckets count from 1
+ROWS = 4  # of a ranked slice
+RANK, REACH, BUCKET, CELL = range(ROWS)
+MISSING = 0  # in each row but the last; ranks and buckets count from 1
+CELLS_IN_ALPHA = 15
 
 _FEW = 64
+_LAST_CELL = 2.0**30
+_APART = 37  # cells between ranks if alpha is 0: out of reach, and odd so that keys seldom come round
 
 
 def rank_slice(values: Floats, alpha: float, ranked: Indices) -> None:
-    """Fill the three rows of `ranked`. Only distinct values are sorted, and real data has few."""
+    """Fill the rows of `ranked`. Only distinct values are sorted, and real data has few."""
     if (distinct := _rank_if_few(values, alpha, ranked)) is not None:
         _spread(distinct, distinct.argsort(), alpha, ranked)
 
@@ -51,25 +55,46 @@ def _distinct_values(values: Floats, ranked: Indices) -> Floats:
 
 @kernel
 def _spread(distinct: Floats, order: Ints, alpha: float, ranked: Indices) -> None:
-    """Work out rank, reach and bucket for each distinct value, and hand them to its streams.
+    """Work out each row for each distinct value, and hand that to its streams.
 
-    A bucket runs from its lowest value up to that value's reach. The bucket row holds twice the bucket's
-    number, plus one if the value is within alpha of the highest in the bucket below.
+    Only neighbouring buckets are ever within alpha. One that is near the bucket below ends where that one's
+    reach does; any other is alpha wide. A bucket's code is twice its number, plus one if it is near.
     """
-    of_value = np.full((len(distinct), 3), MISSING, np.int32)
+    of_value = np.full((len(distinct), ROWS), MISSING, np.int32)
     count = len(order) - (distinct[order[-1]] == np.inf)
-    reach = bucket = bucket_top = reach_from_below = 0
+    reach = code = bucket_top = 0
     for rank in range(1, count + 1):
-        number, previous_reach = order[rank - 1], reach
+        number, reach_from_below = order[rank - 1], reach
         highest = highest_within(distinct[number], alpha)
         while reach < count and distinct[order[reach]] <= highest:
             reach += 1
         if rank > bucket_top:
-            bucket, bucket_top, reach_from_below = bucket + 1, reach, previous_reach
+            near = rank <= reach_from_below
+            code, bucket_top = (code | 1) + 1 + near, reach_from_below if near else reach
         of_value[number, RANK] = rank
         of_value[number, REACH] = reach
-        of_value[number, BUCKET] = 2 * bucket + (rank <= reach_from_below)
+        of_value[number, BUCKET] = code
+        of_value[number, CELL] = _cell(distinct[number], alpha) if alpha else _APART * rank
     for stream in range(ranked.shape[1]):
         own = np.uint32(ranked[RANK, stream])
-        for row in range(3):
+        for row in range(ROWS):
             ranked[row, stream] = of_value[own, row]
+
+
+@subkernel
+def _cell(value: float, alpha: float) -> int:
+    """A rough place on the line. Those of values within alpha differ by `CELLS_IN_ALPHA` at most."""
+    place = value / alpha * (CELLS_IN_ALPHA - 0.01)  # which leaves room for all rounding below the last cell
+    return int(np.floor(min(max(place, -_LAST_CELL), _LAST_CELL)))
+
+
+@subkernel
+def within_alpha(streams: Columns, ranked: Indices) -> bool:
+    """Whether all the streams have a value, and those are within alpha."""
+    highest_rank, lowest_reach = MISSING + 1, ranked.shape[1]
+    for stream in streams:
+        highest_rank = max(highest_rank, ranked[RANK, stream])
+        lowest_reach = min(lowest_reach, ranked[REACH, stream])
+        if highest_rank > lowest_reach:
+            return False
+    return True

@@ -2,113 +2,104 @@
 
 The paper joins candidates level by level, which visits every subset of a cluster. This sieve applies its
 pruning to whole sets instead: it splits the streams by bucket, tick after tick, and drops each part that
-has fewer than `min_streams`. Every cluster lies whole in some part that is left.
+has fewer than `min_streams`. Every cluster lies whole in some part that is left. A small part is
+screened pair by pair instead, and Bron and Kerbosch's method finishes what remains.
 """
 
 import numpy as np
 
-from comove.arrays import Columns, Indices, Ints
+from comove.arrays import Bits, Columns, Indices
 from comove.clusters.candidates import Candidates, spend
 from comove.clusters.cliques import add_cliques
 from comove.clusters.graph import MEMO_ROWS, connect, merge_twins
-from comove.clusters.ranks import BUCKET, MISSING
-from comove.kernel import kernel
+from comove.clusters.ranks import BUCKET, MISSING, within_alpha
+from comove.clusters.screen import LANES, keys_of, screen
+from comove.clusters.sieve import sieve_for, split
+from comove.kernel import kernel, subkernel
 
+_LARGE = 256  # streams: too many to screen all their pairs, and enough that it pays to look for twins
+_WORTH_A_SPLIT = 1 << 14  # streams times `min_streams` squared, as the higher that is, the more a split drops
+_CROWD = 128  # streams that pass the screen: more are split further, as their graph would be slow to make
 _DEEP, _SMALL = 10, 64  # splits and streams: such a part would only fall into many near copies
-_LARGE = 256  # streams, among which it pays to look for twins
 
 
 @kernel
 def search(recent: Indices, min_streams: int, start: int, found: Candidates) -> None:
     """Add every maximal set of the ranked slices in `recent`, and some of their subsets, to `found`."""
     ticks, _, streams = recent.shape
-    order, tally = _far_apart_first(ticks, start), found.tally
-    # Depth first, so only the children of one part at each depth wait. A stream is in two at most.
-    waiting = np.empty((2 * ticks + 1) * streams + 2, np.uint32)
-    parts = np.empty((2 * ticks * streams // min_streams + 1, 3), np.int64)  # from, to, depth
-    counts, places = np.zeros(2 * streams + 4, np.int32), np.zeros(streams + 2, np.int64)
-    scratch = np.empty((3, streams + MEMO_ROWS), np.int32)
-    graph, own_vertex = (
-        np.empty((_LARGE + 1 + MEMO_ROWS, _LARGE // 64), np.uint64),
-        np.empty(_LARGE, np.int32),
-    )
-    for i in range(min(_LARGE, streams)):
-        own_vertex[i] = i
+    order = _far_apart_first(ticks, start)
+    sieve, keys = sieve_for(ticks, streams, min_streams), keys_of(recent, order)
+    scratch, own_keys = np.empty((3, streams + MEMO_ROWS), np.int32), np.empty(_LARGE + LANES, np.uint64)
+    few = min(_LARGE, _WORTH_A_SPLIT // min_streams**2)
 
-    count = 1
-    for stream in range(streams):
-        waiting[count] = stream
-        count += recent[order[0], BUCKET, stream] != MISSING
-    parts[0, 0], parts[0, 1], parts[0, 2] = 1, count, 0
-    top = int(count > min_streams)
-    while top:
+    parts, count = sieve.parts, _list_complete(recent, sieve.waiting, scratch[0])
+    parts[0, 0], parts[0, 1], parts[0, 2] = 0, count, 0
+    top = int(count >= min_streams)
+    while top and spend(found.tally, 0):
         top -= 1
-        part, depth = waiting[parts[top, 0] : parts[top, 1]], parts[top, 2]
-        if depth < ticks and (depth < _DEEP or len(part) > _SMALL):
-            if not spend(tally, 4 * len(part)):
-                return
-            top = _split(
-                waiting, parts, top, recent[order[depth], BUCKET], min_streams, counts, places, scratch
-            )
-            continue
-
-        vertices, vertex_of, rows = part, own_vertex, graph
-        if len(part) > _LARGE:
-            vertices, vertex_of = merge_twins(part, recent, scratch)
-        size = len(vertices)
-        if not spend(tally, ticks * (len(part) + size * size // 8) + size * size // 2):
-            return
-        if size > _LARGE:
-            rows = np.empty((size + 1 + MEMO_ROWS, (size + 63) >> 6), np.uint64)
-        if connect(vertices, recent, order, max(1, min_streams - (len(part) - size)), rows, scratch):
-            add_cliques(rows, size, part, vertex_of, min_streams, start, found)
+        lo, hi, depth = parts[top, 0], parts[top, 1], parts[top, 2]
+        while depth < ticks and within_alpha(sieve.waiting[lo:hi], recent[order[depth]]):
+            spend(found.tally, hi - lo)
+            depth += 1
+        if hi - lo <= few or depth == ticks:
+            hi = lo + _peel(sieve.waiting[lo:hi], keys, min_streams, own_keys, found)
+        if depth < ticks and hi - lo > max(min(few, _CROWD), _SMALL * (depth >= _DEEP)):
+            spend(found.tally, 4 * (hi - lo))
+            top = split(sieve, top, lo, hi, depth, recent[order[depth], BUCKET], min_streams)
+        elif hi - lo >= min_streams:
+            _finish(sieve.waiting[lo:hi], recent, order, min_streams, start, found, scratch)
 
 
 @kernel
-def _split(
-    waiting: Columns,
-    parts: Ints,
-    top: int,
-    codes: Indices,
+def _finish(
+    part: Columns,
+    recent: Indices,
+    order: Indices,
     min_streams: int,
-    counts: Indices,
-    places: Ints,
+    start: int,
+    found: Candidates,
     scratch: Indices,
-) -> int:
-    """Replace `parts[top]` by its parts at one tick, and return the new top. `counts` and `places` stay 0."""
-    lo, hi, depth = parts[top, 0], parts[top, 1], parts[top, 2]
+) -> None:
+    """Add the part's maximal cliques."""
+    if len(part) > _LARGE:
+        vertices, vertex_of = merge_twins(part, recent, scratch)
+    else:
+        vertices, vertex_of = part, np.empty(len(part), np.int32)
+        for i in range(len(part)):
+            vertex_of[i] = i
+    size = len(vertices)
+    if spend(found.tally, len(recent) * (len(part) + size * size // 8) + size * size // 2):
+        graph = np.empty((size + 1 + MEMO_ROWS, (size + 63) >> 6), np.uint64)
+        if connect(vertices, recent, order, max(1, min_streams - (len(part) - size)), graph, scratch):
+            add_cliques(graph, size, part, vertex_of, min_streams, start, found)
 
-    # Count each bucket's streams, those near the bucket below apart. Missing ones are in bucket 0.
-    buckets = 0
-    for i in range(hi - lo):
-        code = scratch[0, i] = codes[waiting[np.uint64(lo + i)]]
-        scratch[1, np.uint32(buckets)] = code >> 1
-        buckets += counts[np.uint32(code)] + counts[np.uint32(code ^ 1)] == 0
-        counts[np.uint32(code)] += 1
 
-    # A bucket's part is its streams, and those of the bucket above that are near it.
-    end = hi
-    for i in range(buckets):
-        bucket = scratch[1, i]
-        far, near, guests = counts[2 * bucket], counts[2 * bucket + 1], counts[2 * bucket + 3]
-        if bucket and far + near + guests >= min_streams:
-            inside_part_below = far + guests == 0 and counts[2 * bucket - 2] + counts[2 * bucket - 1] > 0
-            if not inside_part_below:
-                places[bucket] = parts[top, 0] = end
-                end += far + near + guests
-                parts[top, 1], parts[top, 2] = end, depth + 1
-                top += 1
+@subkernel
+def _list_complete(recent: Indices, listed: Columns, lowest: Indices) -> int:
+    """List the streams that have a value at every tick, and count them."""
+    ticks, _, streams = recent.shape
+    for stream in range(streams):
+        lowest[stream] = recent[0, BUCKET, stream]
+    for tick in range(1, ticks):
+        for stream in range(streams):
+            lowest[stream] = min(lowest[stream], recent[tick, BUCKET, stream])
+    count = 0
+    for stream in range(streams):
+        listed[np.uint64(count)] = stream
+        count += lowest[stream] != MISSING
+    return count
 
-    # Place 0 takes the streams of the parts that were dropped, which saves a branch.
-    for i in range(hi - lo if end > hi else 0):
-        stream, code = waiting[np.uint64(lo + i)], scratch[0, i]
-        for bucket in (code >> 1, ((code >> 1) - 1) * (code & 1)):
-            place = places[np.uint32(bucket)]
-            waiting[np.uint64(place)] = stream
-            places[np.uint32(bucket)] = place + (place != 0)
-    for i in range(buckets):
-        counts[2 * scratch[1, i]] = counts[2 * scratch[1, i] + 1] = places[scratch[1, i]] = 0
-    return top
+
+@subkernel
+def _peel(part: Columns, keys: Bits, min_streams: int, own_keys: Bits, found: Candidates) -> int:
+    """Screen a part that is not large, again while that drops a tenth, and return how many are left."""
+    size = len(part)
+    while min_streams <= size <= _LARGE:
+        spend(found.tally, size + size * size // LANES)
+        before, size = size, screen(part[:size], keys, min_streams, own_keys)
+        if 10 * size > 9 * before:
+            break
+    return size
 
 
 @kernel

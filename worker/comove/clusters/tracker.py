@@ -104,7 +104,7 @@ class Tracker:
         deltas: list[Delta] = []
         if new.refused:
             deltas.append(answer.overflow(new.ts, new.refused))
-            step = growth.refuse(tick)
+            step = growth.refuse(tick, self._roster.names)
         growth.accept(step)
         deltas += answer.advance(tick, new.ts, step)
         return deltas
