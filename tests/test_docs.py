@@ -15,7 +15,7 @@ import comove.kafka.sidecar.metrics
 import comove.kafka.worker.metrics
 from comove.clusters.rules import ClusterRules
 from comove.durations import format_duration
-from comove.pipeline.decode import decode
+from comove.payloads.native import decode
 from comove.pipeline.rules import AlignRules
 from comove.settings import load_settings
 
@@ -55,7 +55,7 @@ def test_every_setting_is_listed_with_its_default(shape, spelled):
 
 def test_the_example_messages_are_ones_that_comove_reads_or_writes():
     one, several, delta, cluster = re.findall(r"^\{.*\}$", page("messages"), re.MULTILINE)
-    assert decode([one.encode(), several.encode()], None).readings.streams == ["p1", "p1", "p4"]
+    assert decode([one.encode(), several.encode()]).readings.streams == ["p1", "p1", "p4"]
     for text, shape in (delta, comove.Delta), (cluster, comove.Cluster):
         assert msgspec.json.encode(msgspec.json.decode(text, type=shape)).decode() == text
 

@@ -8,10 +8,11 @@ from itertools import islice
 import pytest
 
 from comove.demo.fleet import cpu_loads
-from comove.pipeline.decode import decode
+from comove.payloads.native import decode
 from support.deployment import Deployment
 from support.fleets import START
 from support.generated import ROOT, assert_current
+from support.payloads import Record
 from support.schemas import validator
 from support.waiting import wait_until
 
@@ -78,7 +79,7 @@ def test_every_variety_of_message_on_the_topics_is_valid(kafka, tmp_path, reques
     ],
 )
 def test_the_input_schema_accepts_what_the_worker_reads(text):
-    is_read = not decode([text.encode()], lambda _: 0).unreadable
+    is_read = not decode([text.encode()], [Record(text)]).unreadable
     assert validator("input", closed=False).is_valid(json.loads(text)) == is_read
 
 

@@ -10,7 +10,7 @@ import msgspec
 from comove.answers.messages import Family
 from comove.clusters.deltas import Cluster, Delta, Stream
 from comove.outliers.messages import Alert, Model
-from comove.pipeline.decode import Message
+from comove.payloads.native import Message
 
 Schema = dict[str, Any]
 

@@ -85,7 +85,7 @@ def test_parquet_errors_name_the_row(error):
 
 def test_a_bad_json_line_is_named(error, small_pieces):
     good = '{"stream":"a","ts":1,"value":1}\n\n' * 5
-    assert """line 11: there is no `ts`, in '{"stream":"a","value":1}'""" in error(
+    assert """line 11: there is no time, in '{"stream":"a","value":1}'""" in error(
         good + '{"stream":"a","value":1}'
     )
     assert "each line must be a message" in error('[\n {\n  "stream": "a"\n }\n]')

@@ -16,7 +16,8 @@ import comove
 from comove.kafka.topics import Topics
 from support.brokers import LocalKafka, free_port
 from support.deployment import Deployment
-from support.fleets import expected_deltas, fleet
+from support.fleets import START, expected_deltas, fleet
+from support.servers import identity_provider, serving
 from support.waiting import wait_until
 
 PASSWORD = "open-sesame-for-tests"
@@ -43,7 +44,11 @@ def secured(java, tmp_path):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
-        "listener.name.sasl_ssl.sasl.enabled.mechanisms": "SCRAM-SHA-256",
+        "listener.name.sasl_ssl.sasl.enabled.mechanisms": "SCRAM-SHA-256,OAUTHBEARER",
+        "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+            "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker";'
+        ),
         "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": (
             "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         ),
@@ -65,12 +70,23 @@ def secured(java, tmp_path):
         yield site, login
 
 
+def to_fix(site, **settings):
+    checked = site.command("check", **settings)
+    assert PASSWORD not in checked.stdout + checked.stderr
+    faults = [line.split(maxsplit=2)[1:] for line in checked.stdout.splitlines() if line.startswith("FIX")]
+    assert checked.returncode == bool(faults)
+    return dict(faults)
+
+
 def test_a_user_who_may_not_create_topics(secured):
     site, login = secured
     site.create()
     impostor = site.start(kafka__sasl_password=PASSWORD + "?")
     wait_until(lambda: "Authentication failed" in impostor.log)
     assert "permissions that comove needs" in site.start().failure()
+    assert to_fix(site).keys() == {"input", "topics", "groups", "transactions"}
+    assert "and the credentials" in to_fix(site, kafka__sasl_password=PASSWORD + "?")["connection"]
+    assert "ssl.ca.location" in to_fix(site, kafka__ssl_ca_location="probe")["connection"]
 
     for kind, suffix, operation in PERMISSIONS:
         resource = ResourceType[kind], site.name + suffix, ResourcePatternType.PREFIXED
@@ -78,10 +94,29 @@ def test_a_user_who_may_not_create_topics(secured):
         site.admin.create_acls([acl])[acl].result()
     assert f"cannot create {site.name}." in site.start().failure()
 
+    assert "cannot create" in to_fix(site)["topics"]
+
     for topic, config in Topics(site.name).all.items():
         site.create(topic, 2, **config)
+    assert to_fix(site) == {}
+
+    messages = fleet(40)
+    half = sum(message["ts"] < START + 20_000 for message in messages)
+    (secret := site.folder / "secret").write_text(PASSWORD + "\n")
+    with serving(identity_provider(f"worker:{PASSWORD}")) as url:
+        oauth = {
+            "method": "oidc",
+            "token_endpoint_url": url,
+            "client_id": "worker",
+            "client_secret_file": secret,
+        }
+        oauth = {f"kafka__sasl_oauthbearer_{key}": value for key, value in oauth.items()}
+        by_token = site.start(kafka__sasl_mechanism="OAUTHBEARER", kafka__sasl_password="", **oauth)
+        site.send(messages[:half])
+        wait_until(lambda: site.records("deltas"))
+        assert by_token.stop() == 0
     worker, sidecar = site.start().ready(), site.start("outliers").ready()
-    site.send(messages := fleet(40))
+    site.send(messages[half:])
     site.expect(expected_deltas(messages))
     wait_until(lambda: site.table("models"))
     with comove.subscribe(login, site.name) as subscription:

@@ -16,10 +16,11 @@ from comove.errors import StateError
 from comove.kafka.sidecar.store import SavedMonitor, SidecarHead
 from comove.kafka.worker.store import Head
 from comove.outliers.rules import OutlierRules
+from comove.payloads.native import decode
 from comove.pipeline.formats import VERSION, from_bytes, to_bytes
 from comove.pipeline.group import SliceRecord
 from comove.pipeline.route import Pack, route
-from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
+from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
 from comove.pipeline.shard import Shard, Snapshot
 from comove.pipeline.watch import Watch
 
@@ -44,7 +45,7 @@ def told(outcomes):
 def test_a_stored_sample_opens_whole_and_goes_on(version):
     sample = msgspec.msgpack.decode(gzip.decompress((STORED / f"version-{version}.msgpack.gz").read_bytes()))
     head, packs = from_bytes(sample["head"], Head), [from_bytes(pack, Pack) for pack in sample["routed"]]
-    shard = Shard(RULEBOOK, AlignRules())
+    shard = Shard(RULEBOOK, AlignRules(), Limits(), print)
     slices = [from_bytes(record, SliceRecord) for record in sample["slices"]]
     shard.load(from_bytes(sample["snapshot"], Snapshot), slices, now=0)
     for offset in range(shard.position, head.position):
@@ -72,12 +73,14 @@ def make_sample():
     from support.fleets import START, fleet
 
     messages = [m for m in fleet(70, "ab") if m["stream"] != "s0" or m["ts"] < START + 20_000]
-    shard, watch = Shard(RULEBOOK, AlignRules(), max_held=200), Watch("a", OutlierRules())
+    shard, watch = Shard(RULEBOOK, AlignRules(), Limits(), print, max_held=200), Watch("a", OutlierRules())
     packs, slices, snapshot = [], [], None
     shard.aligner.progress.expect([("in", 0)])
     for at in range(0, len(messages), 100):
         payloads = [msgspec.json.encode(message) for message in messages[at : at + 100]]
-        packs += route(("in", 0), payloads, at + np.arange(len(payloads)), None, 2**62, lambda _: 0).values()
+        packs += route(
+            ("in", 0), decode(payloads), at + np.arange(len(payloads)), 2**62, lambda _: 0
+        ).values()
         shard.take(len(packs) - 1, packs[-1], now=0)
         if len(packs) == 28:
             snapshot = to_bytes(shard.save())

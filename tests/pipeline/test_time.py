@@ -214,18 +214,3 @@ def test_a_silent_group_expires_and_keeps_only_its_seq_and_last_tick():
     assert deltas[told + len(last)]["type"] == "born"
     births = [delta["id"] for delta in deltas if delta["type"] == "born"]
     assert len(set(births)) == len(births)
-
-
-def test_a_tick_too_large_to_store_is_refused_and_the_group_goes_on():
-    world, messages = Simulation(1), fleet(12)
-    flood = [
-        {"group": "plant", "stream": f"{n:01000}", "ts": START + 4999, "value": n} for n in range(26_000)
-    ]
-    world.send(sorted(messages + flood, key=sent))
-    world.wait(7)
-    world.restart()
-    deltas = [json.loads(delta) for delta in world.deltas["plant"]]
-    assert [(d["ts"], d["limit"]) for d in deltas if d["type"] == "overflow"] == [
-        (START + 4000, "slice_size")
-    ]
-    assert START + 5000 in [d["start"] for d in deltas if d["type"] == "born"]

@@ -9,11 +9,12 @@ import numpy as np
 
 from comove.clusters.rules import ClusterRules
 from comove.durations import MILLISECOND, SECOND
+from comove.payloads.native import decode
 from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.group import SliceRecord
 from comove.pipeline.progress import Survey
 from comove.pipeline.route import Pack, route
-from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
+from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
 from comove.pipeline.shard import Shard, Snapshot
 from support.fleets import RULES, START
 
@@ -21,7 +22,9 @@ A_YEAR_ON = START + 365 * 86_400_000
 
 
 class Simulation:
-    def __init__(self, partitions=4, key="stream", now=A_YEAR_ON, max_held=10**6, seed=0, **align):
+    def __init__(
+        self, partitions=4, key="stream", now=A_YEAR_ON, max_held=10**6, seed=0, limits=None, **align
+    ):
         self.input = [[] for _ in range(partitions)]
         self.read_to = [0] * partitions
         self.away = set()  # partitions that nobody reads
@@ -33,7 +36,8 @@ class Simulation:
         self._key, self._align, self._max_held = key, AlignRules(**align), max_held
         self._rulebook = Rulebook(GroupRules(self._align.tick, self._align.grace, ClusterRules(**RULES)))
         self._routed, self._slices = [], []
-        self.shard = Shard(self._rulebook, self._align, max_held)
+        self._limits, self.excess = Limits(**limits or {}), []
+        self.shard = self._new_shard()
         self.snapshot()
 
     def send(self, messages):
@@ -48,9 +52,7 @@ class Simulation:
             self.read_to[partition] += len(batch)
             payloads, offsets = list(map(msgspec.json.encode, batch)), start + np.arange(len(batch))
             latest = self.now + self._align.max_ahead
-            (pack,) = route(
-                ("in", partition), payloads, offsets, lambda _: None, latest, lambda _: 0
-            ).values()
+            (pack,) = route(("in", partition), decode(payloads), offsets, latest, lambda _: 0).values()
             self._routed.append(to_bytes(pack))
             for rejection in self._take(len(self._routed) - 1):
                 self.dead_letters.append((rejection.reason, self.input[partition][rejection.offset]))
@@ -83,10 +85,10 @@ class Simulation:
             self.send([message])
 
     def snapshot(self):
-        self._snapshot = to_bytes(self.shard.save())
+        self._snapshot, self._excess_at_snapshot = to_bytes(self.shard.save()), len(self.excess)
 
     def restart(self):
-        self.shard = Shard(self._rulebook, self._align, self._max_held)
+        self.shard = self._new_shard()
         slices = [from_bytes(record, SliceRecord) for record in self._slices]
         self.shard.load(from_bytes(self._snapshot, Snapshot), slices, self.now)
         for offset in range(self.shard.position, len(self._routed)):
@@ -94,6 +96,12 @@ class Simulation:
 
     def last_tick(self, group="plant"):
         return self.shard.groups[group].tracker.latest.ts if group in self.shard.groups else None
+
+    def _new_shard(self):
+        def refuse(excess):
+            self.excess += excess.readings.rows()
+
+        return Shard(self._rulebook, self._align, self._limits, refuse, self._max_held)
 
     def _take(self, offset):
         return self.shard.take(offset, from_bytes(self._routed[offset], Pack), self.now)
@@ -108,6 +116,8 @@ class Simulation:
             self.shard.aligner.progress.expect(("in", partition) for partition in range(len(self.input)))
             if (bounds := self.shard.aligner.complete(self.now)) is not None:
                 self._emit(self.shard.close(bounds, self._fetch))
+        if len(self.excess) > self._excess_at_snapshot:
+            self.snapshot()
 
     def _emit(self, outcomes):
         for outcome in outcomes:

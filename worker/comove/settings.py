@@ -13,17 +13,14 @@ from comove.durations import parse_duration
 from comove.errors import SettingsError
 from comove.files.options import FileOptions
 from comove.outliers.rules import OutlierRules
-from comove.pipeline.rules import AlignRules, GroupRules, OutlierRulebook, Rulebook, first_match
+from comove.payloads.options import InputSettings
+from comove.pipeline.rules import AlignRules, GroupRules, Limits, OutlierRulebook, Rulebook, first_match
 from comove.tables import Table, dotted, from_environment, from_file, merged
 from comove.validate import validate
 from comove.web.options import PageSettings
 
 _BY_GROUP = ("tick", "grace")  # the settings of [align] that a group may have for itself
-_TopicName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,249}\Z")]
-
-
-class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    topics: Annotated[tuple[_TopicName, ...], Meta(min_length=1)] = ("readings",)
+_LISTS = ("topics", "stream", "group", "value")  # of [input]; one text may hold several, with commas between
 
 
 class HttpSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +35,9 @@ class _Document(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}\Z")] = "comove"
     partitions: Annotated[int, Meta(ge=1, le=10_000)] = 6
     kafka: Table = {}
+    registry: Table = {}
     input: Table = {}
+    limits: Table = {}
     align: Table = {}
     cluster: Table = {}
     outliers: Table = {}
@@ -60,7 +59,9 @@ class Settings:
     name: str
     partitions: int
     kafka: dict[str, str] = field(repr=False)
+    registry: dict[str, str] = field(repr=False)
     input: InputSettings
+    limits: Limits
     align: AlignRules
     outliers: OutlierRulebook
     http: HttpSettings
@@ -94,7 +95,8 @@ class Settings:
         given = {
             key: value for key, value in structs.asdict(document).items() if value != getattr(unset, key)
         }
-        return given | {"kafka": dotted(document.kafka), "cluster": _typed(document.cluster)}
+        clients = {"kafka": dotted(document.kafka), "registry": self.registry}
+        return given | clients | {"cluster": _typed(document.cluster)}
 
     def given_for(self, group: str | None) -> Table:
         """The tables of a group, or of no group, with what it inherits of [align] and [cluster]."""
@@ -114,13 +116,15 @@ def load_settings(
     layers = defaults, from_file(path) if path else {}, from_environment(os.environ), flags
     document = validate(reduce(merged, layers, Table()), _Document)
     _rulebook(document, {"alpha": 0} | document.cluster, None)  # every command names a wrong key
-    topics = document.input.get("topics")
-    if isinstance(topics, str):
-        document.input["topics"] = [topic.strip() for topic in topics.split(",")]
+    for key in _LISTS:
+        if isinstance(text := document.input.get(key), str):
+            document.input[key] = [each.strip() for each in text.split(",") if text]
     return Settings(
         name=document.name,
         partitions=document.partitions,
         kafka={"bootstrap.servers": "localhost:9092"} | dotted(document.kafka),
+        registry=dotted(document.registry),
+        limits=validate(document.limits, Limits, "limits."),
         input=validate(document.input, InputSettings, "input."),
         align=_align_rules(document.align, "align."),
         outliers=_outlier_rulebook(document),

@@ -9,6 +9,7 @@ from comove.clusters.rules import ClusterRules
 from comove.durations import format_duration, parse_duration
 from comove.files.options import FileOptions
 from comove.outliers.rules import OutlierRules
+from comove.payloads.options import Format
 from comove.pipeline.rules import AlignRules
 
 _FILE = "CSV, JSON Lines or Parquet, compressed or not; - for standard input"
@@ -52,6 +53,7 @@ def build_parser() -> ArgumentParser:
         "--outliers", action="store_true", help="print alerts too; without --alpha, only those"
     )
     _table(replay, "outliers", OutlierRules, prefix="outliers-")
+    _format(replay)
     _table(replay, "file", FileOptions)
 
     feed = command("feed", "send a file to the input topic, in time order")
@@ -65,6 +67,7 @@ def build_parser() -> ArgumentParser:
     peers.add_argument("--stream", metavar="NAME", help="only the pairs of this stream")
     _table(peers, "cluster", ClusterRules)
     _tick(peers)
+    _format(peers)
     _table(peers, "file", FileOptions)
 
     tune = command("tune", "propose settings, as TOML; those that you give are kept")
@@ -80,6 +83,10 @@ def build_parser() -> ArgumentParser:
     tail.add_argument("--from-start", action="store_true", help="begin with the oldest message that is kept")
     tail.add_argument("--group", help="only groups that match this shell-style pattern")
     _kafka(tail)
+
+    check = command("check", "try the settings, the connection, the permissions and the latest messages")
+    _kafka(check)
+    _table(check, "cluster", ClusterRules)
 
     reset = command("reset", "discard a deployment's state and output")
     reset.add_argument("--offsets-only", action="store_true", help="only read the input from its start again")
@@ -110,6 +117,11 @@ def _kafka(parser: ArgumentParser) -> None:
     _setting(parser, "--name", "/name", "NAME", "prefix of the topics and consumer groups (comove)")
     _setting(parser, "--bootstrap-servers", "kafka/bootstrap.servers", "HOSTS", "Kafka (localhost:9092)")
     _setting(parser, "--topics", "input/topics", "TOPICS", "the input, with commas between (readings)")
+    _format(parser)
+
+
+def _format(parser: ArgumentParser) -> None:
+    _setting(parser, "--format", "input/format", "NAME", f"of the messages: {', '.join(_choices(Format))}")
 
 
 def _listen(parser: ArgumentParser) -> None:

@@ -32,7 +32,7 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
 
 
 def main(args: Namespace, settings: Settings) -> None:
-    batches = read(args.file, settings.file) if args.file else _from_topic(settings)
+    batches = read(args.file, settings.file, settings.input) if args.file else _from_topic(settings)
     head = _head(batches)
     counts = readings_by_group(head)
     if not counts:
@@ -106,4 +106,4 @@ def _notes(settings: Settings, found: list[Tuned], groups: int, from_file: bool)
     if from_file and "grace" not in settings.given_for(None)["align"]:
         yield "A file cannot show how late readings come. For `grace`, run `comove tune` on the input topic."
     if hidden := secrets(settings):
-        yield f"Left out of [kafka], as secret: {', '.join(hidden)}."
+        yield f"Left out, as secret: {', '.join(hidden)}."

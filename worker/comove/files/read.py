@@ -21,9 +21,11 @@ from tqdm import tqdm
 
 from comove.errors import InputError
 from comove.files.delimited import csv_table
+from comove.files.lines import read_messages
 from comove.files.melt import melt
 from comove.files.options import FileOptions
-from comove.pipeline.decode import decode
+from comove.payloads.guess import guess
+from comove.payloads.options import InputSettings
 from comove.pipeline.readings import Readings
 
 PIECE = 4 << 20  # characters of text to a batch
@@ -36,15 +38,16 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
 }
 _JSON = re.compile(r'\A\s*{|^[\s\[]*{\s*"', re.MULTILINE)
 _MOST_LINES_IN_A_CELL = 100
+_NATIVE = InputSettings()
 
 
-def read(path: str, options: FileOptions) -> Iterator[Readings]:
+def read(path: str, options: FileOptions, messages: InputSettings = _NATIVE) -> Iterator[Readings]:
     """The readings of a file, or of standard input for "-", in the file's order and in bounded batches."""
     name = "standard input" if path == "-" else path
     try:
         with ExitStack() as stack:
             file = stack.enter_context(_open(path))
-            batches = filter(len, _batches(file, options, stack))
+            batches = filter(len, _batches(file, options, messages, stack))
             if (first := next(batches, None)) is None:
                 raise InputError("there are no readings in it")
             yield from _with_progress(chain([first], batches), file)
@@ -59,12 +62,14 @@ def _open(path: str) -> io.BufferedReader:
     return open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else Path(path).open("rb")
 
 
-def _batches(file: io.BufferedReader, options: FileOptions, stack: ExitStack) -> Iterator[Readings]:
+def _batches(
+    file: io.BufferedReader, options: FileOptions, messages: InputSettings, stack: ExitStack
+) -> Iterator[Readings]:
     """The first bytes tell the format, as standard input has no name to go by."""
     start = file.peek()
     for magic, unpack in _UNPACKERS.items():
         if start.startswith(magic):
-            return _batches(io.BufferedReader(unpack(file)), options, stack)
+            return _batches(io.BufferedReader(unpack(file)), options, messages, stack)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError("this is a ZIP archive or a workbook: unpack it, or save the sheet as CSV")
     if start.startswith(b"PAR1"):
@@ -74,8 +79,9 @@ def _batches(file: io.BufferedReader, options: FileOptions, stack: ExitStack) ->
     except LookupError:
         raise InputError(f"--encoding {options.encoding!r} is no encoding such as cp1252 or utf-16") from None
     first = next(pieces, "").removeprefix("\N{BYTE ORDER MARK}")
-    if not first.strip() or _JSON.search(first, endpos=2000):
-        return _json_lines(chain([first], pieces))
+    is_influx = messages.format == "influx" and guess(first[:2000].encode()) == {"format": "influx"}
+    if is_influx or not first.strip() or _JSON.search(first, endpos=2000):
+        return read_messages(chain([first], pieces), messages)
     return melt(csv_table(first, pieces), options)
 
 
@@ -88,19 +94,6 @@ def _pieces(text: io.TextIOWrapper) -> Iterator[str]:
                 piece += (line := text.readline())
                 quotes += line.count('"')
         yield piece if piece.endswith("\n") else piece + "\n"
-
-
-def _json_lines(pieces: Iterator[str]) -> Iterator[Readings]:
-    line = 1
-    for piece in pieces:
-        lines = piece.encode().split(b"\n")[:-1]
-        readings, _, unreadable = decode([text.strip() or None for text in lines], lambda _: None)
-        if unreadable:
-            at = min(unreadable)
-            expected = 'each line must be a message such as {"stream":"p1","ts":1767225600,"value":20.5}'
-            raise InputError(f"line {line + at}: {unreadable[at]}, in {lines[at].decode()!r:.80}: {expected}")
-        yield readings
-        line += len(lines)
 
 
 def _parquet(file: io.BufferedReader, options: FileOptions) -> Iterator[Readings]:

@@ -73,7 +73,7 @@ class Broker:
                     raise
         return ids
 
-    def create(self, topics: Mapping[str, dict[str, str]], partitions: int) -> None:
+    def create(self, topics: Mapping[str, dict[str, str]], partitions: int, only_try: bool = False) -> None:
         """Create those that are missing, with the cluster's default replication."""
         missing = [topic for topic in topics if not self.partitions(topic)]
         if missing and self.is_embedded:
@@ -82,7 +82,8 @@ class Broker:
                 producer.list_topics(topic, timeout=TIMEOUT)  # which is how that broker makes a topic
         elif missing:
             new = [NewTopic(topic, partitions, config=topics[topic]) for topic in missing]
-            for topic, future in self.admin.create_topics(new, request_timeout=6 * TIMEOUT).items():
+            created = self.admin.create_topics(new, request_timeout=6 * TIMEOUT, validate_only=only_try)
+            for topic, future in created.items():
                 error = future.exception()
                 if error and (cause := error.args[0]).code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise KafkaException(KafkaError(cause.code(), f"cannot create {topic}: {cause.str()}"))

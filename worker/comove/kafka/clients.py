@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
+from comove.credentials import with_files_read
 from comove.errors import SettingsError
 from comove.logs import warn_rarely
 
@@ -48,11 +49,11 @@ _OURS = {"group.id", "transactional.id", "message.timeout.ms", "delivery.timeout
 
 class Clients:
     def __init__(self, properties: Mapping[str, Any]) -> None:
-        for key, value in properties.items():
+        self.properties = with_files_read(properties, "kafka")
+        for key, value in self.properties.items():
             fixed = (_CONSUMER | _PRODUCER).get(key, value)
             if key in _OURS or str(fixed).lower() != str(value).lower():
                 raise SettingsError(f'kafka."{key}" cannot be set: comove\'s guarantee depends on it')
-        self.properties = dict(properties)
 
     def consumer(self, group: str, own: Mapping[str, Any] = {}) -> Consumer:
         """It reports an offset that is gone, where others would skip ahead."""
@@ -62,14 +63,16 @@ class Clients:
     def producer(self, own: Mapping[str, Any] = {}) -> Producer:
         return self._make(Producer, _PRODUCER_DEFAULTS, {**_PRODUCER, **own})
 
-    def admin(self) -> AdminClient:
-        return self._make(AdminClient, {}, {"allow.auto.create.topics": False})
+    def admin(self, on_error: Callable[[KafkaError], None] | None = None) -> AdminClient:
+        return self._make(
+            AdminClient, {}, {"allow.auto.create.topics": False, "error_cb": on_error or _report}
+        )
 
     def _make(
         self, kind: Callable[[Any], _Client], defaults: Mapping[str, Any], fixed: Mapping[str, Any]
     ) -> _Client:
         try:
-            return kind({**_DEFAULTS, **defaults, **self.properties, **fixed, "error_cb": _report})
+            return kind({**_DEFAULTS, **defaults, **self.properties, "error_cb": _report, **fixed})
         except KafkaException as error:
             raise SettingsError(f"in [kafka]: {error.args[0].str()}") from None
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
-from comove.errors import StateError
+from comove.errors import ComoveError, StateError
 from comove.logs import log
 
 Result = TypeVar("Result")
@@ -32,6 +32,10 @@ _WAYS_OUT = {
 
 class Stopped(Exception):
     """The work was called off while it waited."""
+
+
+class RegistryAway(ComoveError):
+    """The Schema Registry may answer later."""
 
 
 def raise_if_lasting(error: KafkaError) -> None:

@@ -1,28 +1,29 @@
 """Sending readings to the input topic."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
-import orjson
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from comove.durations import MILLISECOND
-from comove.errors import InputError
+from comove.errors import SettingsError
 from comove.kafka.broker import Broker
 from comove.kafka.clients import Clients, send
 from comove.kafka.topics import Topics
+from comove.payloads.native import encode
+from comove.pipeline.readings import Reading as Reading
 from comove.pipeline.readings import Readings
-from comove.pipeline.times import to_datetime, to_nanoseconds
 from comove.settings import Settings
 
-Reading = tuple[str, str, int, float]  # group, stream, nanoseconds, value
 _CHUNK = 100_000
 
 
 def feed(settings: Settings, readings: Iterable[Reading]) -> int:
     """Send one message a reading, keyed by stream, to the first input topic. Returns how many."""
+    if not settings.input.is_native:
+        raise SettingsError(
+            "`comove feed` writes comove's own messages, which a worker with these [input] settings would "
+            "not read; feed a topic of its own, with only input.topics set"
+        )
     clients, topic = Clients(settings.kafka), settings.input.topics[0]
     Broker(clients, Topics(settings.name).route_group).create({topic: {}}, settings.partitions)
 
@@ -33,8 +34,7 @@ def feed(settings: Settings, readings: Iterable[Reading]) -> int:
     own = {"message.max.bytes": 1_000_000, "linger.ms": 5, "delivery.report.only.error": True}
     producer, count = clients.producer(own | {"on_delivery": check}), 0
     for group, stream, ts, value in readings:
-        message = orjson.dumps({"group": group, "stream": stream, "ts": _stamp(ts), "value": value})
-        send(producer, topic, message, stream.encode())
+        send(producer, topic, encode(group, stream, ts, value), stream.encode())
         count += 1
     while producer.flush(0.5):
         pass
@@ -55,13 +55,3 @@ def in_time_order(batches: Iterable[Readings]) -> Iterator[Reading]:
             number[rows].tolist(), ts[rows].tolist(), value[rows].tolist(), strict=True
         ):
             yield (*known[n], at, reading)
-
-
-@lru_cache(1024)
-def _stamp(ts: int) -> int | str:
-    """Epoch milliseconds or nanoseconds, unless the worker would read those in another unit."""
-    for number in ts // MILLISECOND, ts:
-        with suppress(InputError):
-            if to_nanoseconds(number) == ts:
-                return number
-    return to_datetime(ts).isoformat()

@@ -15,11 +15,9 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from comove.durations import MILLISECOND
 from comove.kafka.broker import Partition, ask_offsets
 from comove.kafka.clients import Clients, Headers
 from comove.kafka.errors import Stopped
-from comove.pipeline.times import LATEST
 
 _SKIP_BYTES = 2**20  # read through, before it pays to seek
 
@@ -99,9 +97,3 @@ def offset_of(event: Message) -> int:
 
 def headers_of(record: Message) -> Headers:
     return cast(Headers, record.headers() or [])
-
-
-def record_time(records: list[Message], at: int) -> int | None:
-    """The timestamp of one of the records in nanoseconds, if it has one."""
-    ts = records[at].timestamp()[1] * MILLISECOND
-    return ts if 0 <= ts <= LATEST else None

@@ -20,21 +20,25 @@ _KEEPS_STATE = ("message.timestamp.type", "cleanup.policy", "retention.ms", "ret
 def prepare_topics(settings: Settings, broker: Broker) -> None:
     """Create the topics that are missing, and refuse any that would lose state."""
     topics = Topics(settings.name)
-    if own := topics.all.keys() & settings.input.topics:
-        raise SettingsError(f"input.topics names {min(own)}, which comove itself writes to")
+    check_input(settings)
     broker.create(topics.all, settings.partitions)
     partitions = broker.sources(topics.all)
     for topic in topics.all:
         check_partitions(topic, sum(name == topic for name, _ in partitions), settings.partitions)
     broker.ends(partitions)  # fails until every partition has a leader
     if not broker.is_embedded:
-        _check_cleanup(topics, broker)
+        check_cleanup(topics.all, broker)
 
 
 def prepare_input(settings: Settings, clients: Clients, broker: Broker) -> None:
     sources = broker.sources(settings.input.topics)
     if settings.kafka.get("auto.offset.reset") in _FROM_THE_END:
         _skip_history(Topics(settings.name), clients, broker, sources)
+
+
+def check_input(settings: Settings) -> None:
+    if own := Topics(settings.name).all.keys() & settings.input.topics:
+        raise SettingsError(f"input.topics names {min(own)}, which comove itself writes to")
 
 
 def check_partitions(topic: str, count: int, expected: int) -> None:
@@ -71,11 +75,12 @@ def _deleted(futures: Iterable[tuple[str, Future[Any]]]) -> list[str]:
     return deleted
 
 
-def _check_cleanup(topics: Topics, broker: Broker) -> None:
+def check_cleanup(topics: dict[str, dict[str, str]], broker: Broker) -> None:
     """A topic that someone else created may delete or compact what we still need."""
-    resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in topics.all]
+    if not (resources := [ConfigResource(ResourceType.TOPIC, topic) for topic in topics]):
+        return
     for resource, future in broker.admin.describe_configs(resources, request_timeout=TIMEOUT).items():
-        found, wanted = future.result(), topics.all[resource.name]
+        found, wanted = future.result(), topics[resource.name]
         for key in _KEEPS_STATE:
             if key in wanted and key in found and found[key].value != wanted[key]:
                 raise StateError(

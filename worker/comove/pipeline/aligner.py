@@ -9,8 +9,9 @@ from msgspec import Struct
 from comove.arrays import AnyArray, Bools, Ints
 from comove.clusters.state import Slice
 from comove.pipeline.directory import Directory
-from comove.pipeline.held import Held
+from comove.pipeline.held import MAX_SLICE_BYTES, Held
 from comove.pipeline.intervals import admit
+from comove.pipeline.limits import Limiter
 from comove.pipeline.packed import Packed
 from comove.pipeline.parked import PARKED, Parked
 from comove.pipeline.progress import Progress, Source
@@ -43,13 +44,16 @@ class AlignerState(Struct):
 class Aligner:
     """It has no clock and does no I/O: callers say what time it is, and fetch what was parked."""
 
-    def __init__(self, rulebook: Rulebook, idle_timeout: int, max_held: int = MAX_HELD) -> None:
+    def __init__(
+        self, rulebook: Rulebook, idle_timeout: int, max_held: int = MAX_HELD, limiter: Limiter | None = None
+    ) -> None:
+        """Without a limiter, a tick that is too large is refused whole."""
         self.directory = Directory(rulebook)
         self.progress = Progress(self.directory.groups, idle_timeout)
         self.held = Held(self.directory, max_held)
         self.parked = Parked()
-        self._max_held = max_held
-        self._refused = self._waste_tidied = 0
+        self._max_held, self._limiter = max_held, limiter
+        self._refused = self._waste_tidied = self._name_bytes_tidied = 0
 
     @property
     def is_full(self) -> bool:
@@ -71,6 +75,7 @@ class Aligner:
             self.parked.add(batch, rows)
         else:
             self.held.add(rows)
+        self._keep_within_limits()
         return refused
 
     def complete(self, now: int) -> Ints | None:
@@ -86,15 +91,20 @@ class Aligner:
         """The slices before each group's bound. The caller may stop early, by closing the generator."""
         while True:
             parked = self.parked.earliest(len(bounds))
-            yield from self.held.close(
-                np.minimum(bounds, parked - parked % self.directory.groups.rows["tick"])
-            )
+            loaded = np.minimum(bounds, parked - parked % self.directory.groups.rows["tick"])
+            if (self.held.earliest < loaded).any():
+                if self._limiter and self._limiter.shed_streams(self.held, self.directory):
+                    self._forget_streams()
+                yield from self.held.close(loaded)
             wanted = self.parked.take(bounds, self._max_held // 2)
             if not wanted:
                 return
             for groups, (readings, latest) in zip(wanted.values(), fetch(list(wanted)), strict=True):
-                rows, _ = self._admit(readings, latest)
-                self.held.add(rows if len(readings.groups) == 1 else rows[np.isin(rows["group"], groups)])
+                if len(readings.groups) > len(groups):
+                    numbers = [self.directory.get(name, -1) for name in readings.groups]
+                    readings, _ = readings.of_groups(np.isin(numbers, groups))
+                self.held.add(self._admit(readings, latest)[0])
+            self._keep_within_limits()
 
     def release_silent(self, duration: int) -> list[str]:
         """Free the groups that have been silent for this long and have no tick left to close."""
@@ -143,6 +153,13 @@ class Aligner:
         rows = self.directory.to_rows(readings)
         return admit(rows, self.directory.groups.rows, latest)
 
+    def _keep_within_limits(self) -> None:
+        if self._limiter:
+            self._limiter.shed_ticks(self.held, self.directory)
+            if self.directory.name_bytes > max(2 * MAX_SLICE_BYTES, 2 * self._name_bytes_tidied):
+                self._limiter.shed_streams(self.held, self.directory)
+                self._forget_streams()
+
     def _earliest_open(self) -> Ints:
         return np.minimum(self.held.earliest, self.parked.earliest(len(self.directory.groups)))
 
@@ -152,3 +169,4 @@ class Aligner:
         self.directory.forget_streams()
         self.progress.forget_streams()
         self.held.table.replace(self.directory.to_rows(held))
+        self._name_bytes_tidied = self.directory.name_bytes

@@ -29,6 +29,7 @@ class Directory(dict[str, int]):
         self.groups = Table(GROUP)
         self.names: list[str] = []
         self.sizes: list[int] = []  # of a slice with all the group's streams
+        self.name_bytes = 0  # the sum of those
         self.released: dict[str, int] = {}  # groups that were freed, and the end of their last tick
         self._rulebook = rulebook
         self._unused: list[int] = []
@@ -73,7 +74,7 @@ class Directory(dict[str, int]):
 
     def forget_streams(self) -> None:
         self._numbering, self._streams, self._listed = Numbering(), [[] for _ in self._streams], {}
-        self.sizes = [0] * len(self.sizes)
+        self.sizes, self.name_bytes = [0] * len(self.sizes), 0
 
     def to_rows(self, readings: Packed) -> AnyArray:
         group_of, stream, ts, value = readings.columns
@@ -81,7 +82,8 @@ class Directory(dict[str, int]):
         streams, new = self._numbering.look_up(readings.streams, groups)
         for number, name in new:
             self._streams[number].append(name)
-            self.sizes[number] += slice_bytes(name)
+            self.sizes[number] += (size := slice_bytes(name))
+            self.name_bytes += size
             self._listed.pop(number, None)
         return _to_rows(groups, streams, stream, ts, value)
 

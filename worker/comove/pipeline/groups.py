@@ -1,7 +1,9 @@
 """All the groups of a shard: how they start, are stored, follow changed settings and are retired."""
 
 from collections.abc import Callable, Iterable
+from itertools import compress
 
+import numpy as np
 from msgspec import Struct, structs
 
 from comove.clusters.rules import ClusterRules
@@ -32,6 +34,13 @@ class Groups(dict[str, Group]):
     def __missing__(self, name: str) -> Group:
         group = self[name] = Group(Tracker.of(name, self._rulebook[name].cluster, self._retired.pop(name, 0)))
         return group
+
+    def regulars(self, name: str) -> set[str]:
+        """The streams that had a value in the group's last tick."""
+        if name not in self or not self[name].tracker.ticks:
+            return set()
+        latest = self[name].tracker.latest
+        return set(map(str, compress(latest.streams, np.isfinite(latest.values).tolist())))
 
     def retire(self, names: Iterable[str]) -> list[Outcome]:
         outcomes = [self.pop(name).retire() for name in names if name in self]

@@ -1,13 +1,15 @@
 """Readings as they cross Kafka and are stored."""
 
+from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 
-from comove.arrays import AnyArray, Floats, Indices, Ints
-from comove.pipeline.names import join_names
-from comove.pipeline.readings import Readings
+from comove.arrays import AnyArray, Bools, Floats, Indices, Ints
+from comove.pipeline.names import join_names, pick_names, split_names
+from comove.pipeline.readings import Reading, Readings
 
 _TYPES = ("<i4", "<i4", "<i8", "<f8")
 
@@ -40,6 +42,21 @@ class Packed(Struct, array_like=True):
         """Without its first readings."""
         group_of, stream, ts, value = self.columns
         return self.of(self.groups, self.streams, group_of, stream[count:], ts[count:], value[count:])
+
+    def of_groups(self, wanted: Bools) -> tuple[Self, Bools]:
+        """Only those of `groups`, and which readings that leaves."""
+        group_of, stream, ts, value = self.columns
+        is_named = wanted[group_of]
+        is_own = is_named[stream]
+        groups, streams = list(compress(self.groups, wanted.tolist())), pick_names(self.streams, is_named)
+        group_of, stream = (wanted.cumsum() - 1)[group_of[is_named]], (is_named.cumsum() - 1)[stream[is_own]]
+        return self.of(groups, streams, group_of, stream, ts[is_own], value[is_own]), is_own
+
+    def rows(self) -> Iterator[Reading]:
+        group_of, stream, ts, value = self.columns
+        groups = map(self.groups.__getitem__, group_of[stream].tolist())
+        streams = map(split_names(self.streams).__getitem__, stream.tolist())
+        return zip(groups, streams, ts.tolist(), value.tolist(), strict=True)
 
 
 def pack(readings: Readings) -> Packed:

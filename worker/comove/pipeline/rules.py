@@ -22,6 +22,12 @@ class AlignRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     group_ttl: Annotated[int, Meta(description="how long a silent group's state is kept")] = 7 * DAY
 
 
+class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    streams: Annotated[int, Meta(ge=2)] = 1_000_000  # of a group, in one tick
+    groups: Annotated[int, Meta(ge=1)] = 20_000  # of a shard
+    open_readings: Annotated[int, Meta(ge=2_000_000)] = 10_000_000  # in a shard's memory
+
+
 class GroupRules(Struct, frozen=True):
     tick: int
     grace: int

@@ -1,6 +1,6 @@
 """The second stage: all the groups of one routed partition, from packs to deltas."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from comove.durations import MILLISECOND, SECOND
 from comove.pipeline.aligner import MAX_HELD, Aligner, AlignerState, Fetch
 from comove.pipeline.group import Outcome, SliceRecord
 from comove.pipeline.groups import Groups, GroupsState
+from comove.pipeline.limits import Excess, Limiter
 from comove.pipeline.packed import Packed
 from comove.pipeline.progress import Source
 from comove.pipeline.route import Pack
-from comove.pipeline.rules import AlignRules, Rulebook
+from comove.pipeline.rules import AlignRules, Limits, Rulebook
 from comove.pipeline.times import NEVER
 
 
@@ -36,11 +37,21 @@ class Snapshot(Struct):
 
 
 class Shard:
-    def __init__(self, rulebook: Rulebook, align: AlignRules, max_held: int = MAX_HELD) -> None:
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        align: AlignRules,
+        limits: Limits,
+        refuse: Callable[[Excess], None],
+        max_held: int = MAX_HELD,
+    ) -> None:
+        """`refuse` gets what is past the limits. A restore from an earlier snapshot would give that again."""
         self.position = 0  # the offset of the next pack
         self.readings = 0  # that were accepted
-        self.aligner = Aligner(rulebook, align.idle_timeout, max_held)
+        self.refused = 0  # readings that were late or too far ahead
         self.groups = Groups(rulebook)
+        self._limiter = Limiter(limits, self.groups.regulars, refuse)
+        self.aligner = Aligner(rulebook, align.idle_timeout, max_held, self._limiter)
         self._align = align
 
     def take(self, offset: int, pack: Pack, now: int) -> list[Rejection]:
@@ -93,9 +104,12 @@ class Shard:
         origins = np.frombuffer(pack.offsets, "<i8")
         if repeats := int(origins.searchsorted(known)):
             readings, origins = readings.after(repeats), origins[repeats:]
+        readings, admitted = self._limiter.admit(readings, self.aligner.directory)
+        origins = origins[admitted]
         refused = self.aligner.add(offset, readings, pack.source, now, pack.latest)
-        self.readings += len(refused) - int(np.count_nonzero(refused))
-        if not refused.any():
+        count = int(np.count_nonzero(refused))
+        self.readings, self.refused = self.readings + len(refused) - count, self.refused + count
+        if not count:
             return []
         group_of, stream, times, _ = readings.columns
         rows = np.flatnonzero(refused)

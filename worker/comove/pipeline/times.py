@@ -1,6 +1,7 @@
 """Event times. Inside comove each is a whole number of nanoseconds since the epoch."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import numpy as np
 
@@ -29,6 +30,15 @@ def to_nanoseconds(stamp: int | float | str) -> int:
     if not EARLIEST <= ts <= LATEST:
         raise InputError(f"the time {stamp!r:.60} is outside the years 1700 to 2250")
     return ts
+
+
+@lru_cache(1024)
+def to_stamp(ts: int) -> int | str:
+    """Epoch milliseconds or nanoseconds, unless those would be read in another unit."""
+    for number in ts // MILLISECOND, ts:
+        if _from_number(number) == ts:
+            return number
+    return to_datetime(ts).isoformat()
 
 
 def epoch_unit(stamps: Ints) -> int | None:

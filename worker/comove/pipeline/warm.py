@@ -3,18 +3,23 @@
 import numpy as np
 from msgspec import structs
 
+from comove.durations import SECOND
+from comove.pipeline.readings import Decoded, Readings
 from comove.pipeline.route import route
-from comove.pipeline.rules import AlignRules, GroupRules, Rulebook
+from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
 from comove.pipeline.shard import Shard
+from comove.pipeline.times import FOREVER
 
 
 def warm_up(rulebook: Rulebook) -> None:
     """Run a few ticks under each group's kind of preparation."""
-    slices = [b'{"ts":%d,"values":{"a":1,"b":%d}}' % (ts, 1 + ts // 4) for ts in range(6)]
-    (pack,) = route(("", 0), slices, np.arange(6), lambda _: None, 10**12, lambda _: 0).values()
+    ticks = np.arange(6).repeat(2)
+    stream, values = np.arange(12, dtype=np.int32), 1.0 + ticks // 4 * (np.arange(12) % 2)
+    readings = Readings([""], ["a", "b"] * 6, np.zeros_like(stream), stream, ticks * SECOND, values)
+    (pack,) = route(("", 0), Decoded(readings, stream, {}), np.arange(12), FOREVER, lambda _: 0).values()
     for rules in {rules.cluster for rules in (rulebook.default, *rulebook.overrides.values())}:
         small = structs.replace(rules, min_streams=2, min_ticks=1, only_above=None, only_below=None)
-        shard = Shard(Rulebook(GroupRules(1, 0, small)), AlignRules(), max_held=1)
+        shard = Shard(Rulebook(GroupRules(1, 0, small)), AlignRules(), Limits(), lambda _: None, max_held=1)
         shard.take(0, pack, 0)
         for _ in shard.close(shard.aligner.everything(), lambda _: ()):
             pass

@@ -1,19 +1,19 @@
 """The settings file that holds the proposals, and everything that was given."""
 
 import glob
-import re
 from typing import NamedTuple
 
 from msgspec import structs
 
 from comove.clusters.rules import ClusterRules
+from comove.credentials import is_secret
 from comove.durations import format_duration
 from comove.settings import Settings
 from comove.tables import Table, merged
 from comove.tune.propose import Proposal
 
 _ALWAYS_SHOWN = ("alpha", "min_streams", "min_ticks")
-_SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config")
+_CLIENTS = ("kafka", "registry")
 
 
 class Tuned(NamedTuple):
@@ -34,14 +34,18 @@ def chosen(rules: ClusterRules) -> Table:
 
 
 def secrets(settings: Settings) -> list[str]:
-    """The keys of [kafka] that are never printed."""
-    return [key for key in settings.kafka if _SECRET.search(key)]
+    """The settings that are never printed."""
+    given = settings.given()
+    return [
+        f'{table}."{key}"' for table in _CLIENTS for key in given[table] if is_secret(key, given[table][key])
+    ]
 
 
 def document(settings: Settings, tuned: list[Tuned]) -> Table:
     """The first of `tuned` also speaks for the groups that are not among them."""
     given = settings.given()
-    given["kafka"] = {key: value for key, value in given.get("kafka", {}).items() if not _SECRET.search(key)}
+    for table in _CLIENTS:
+        given[table] = {key: value for key, value in given[table].items() if not is_secret(key, value)}
     patterns: Table = given.pop("groups", {})
     tables = {one.group: merged(_proposed(one), settings.given_for(one.group)) for one in tuned}
     leading = tables[tuned[0].group]

@@ -1,22 +1,16 @@
-"""What a shard tells the world: deltas, the present answer, families and dead letters."""
+"""What a shard tells the world: deltas, the present answer and families."""
 
 from collections import Counter
-from itertools import groupby
 
 import msgspec
-from confluent_kafka import Message
 
 from comove.clusters.deltas import Born, Cluster, Delta, Ended, Expired, Overflow
 from comove.clusters.tracker import Tracker
-from comove.durations import SECOND
-from comove.kafka.clients import MAX_RECORD_BYTES, Headers
-from comove.kafka.reader import Reader, headers_of
 from comove.kafka.topics import Topics
 from comove.kafka.transaction import Transaction
 from comove.kafka.worker import metrics
 from comove.logs import warn_rarely
 from comove.pipeline.group import Outcome
-from comove.pipeline.shard import Rejection
 
 _to_json = msgspec.json.encode
 
@@ -24,9 +18,8 @@ _to_json = msgspec.json.encode
 class Publisher:
     """Deltas go out at once. The clusters topic gets only what a transaction changes in the end."""
 
-    def __init__(self, topics: Topics, transaction: Transaction, reader: Reader) -> None:
-        self.rejections: list[Rejection] = []
-        self._topics, self._transaction, self._reader = topics, transaction, reader
+    def __init__(self, topics: Topics, transaction: Transaction) -> None:
+        self._topics, self._transaction = topics, transaction
         self._trackers: dict[str, Tracker] = {}  # that had deltas
         self._born: set[str] = set()
         self._settled: dict[str, Ended | None] = {}  # the clusters that ended or, with None, expired
@@ -57,28 +50,14 @@ class Publisher:
         for tracker in self._trackers.values():
             for growing in tracker.growing:
                 self._transaction.send(self._topics.clusters, growing.id.encode(), _to_json(growing))
-        for (topic, partition), of_source in groupby(
-            sorted(self.rejections), lambda rejection: rejection.source
-        ):
-            rejections = list(of_source)
-            originals = self._reader.pick(topic, partition, [rejection.offset for rejection in rejections])
-            for rejection, original in zip(rejections, originals, strict=True):
-                self._send_dead_letter(rejection, original)
 
     def committed(self) -> None:
         metrics.FAMILY_CHANGES.inc(self._family_changes)
         self._family_changes = 0
-        for counter, counts in (
-            (metrics.DELTAS, self._counts),
-            (metrics.OVERFLOWS, self._overflows),
-            (metrics.DEAD_LETTERS, Counter(rejection.reason for rejection in self.rejections)),
-        ):
+        for counter, counts in (metrics.DELTAS, self._counts), (metrics.OVERFLOWS, self._overflows):
             for label, count in counts.items():
                 counter.labels(label).inc(count)
-            counts.clear()
-        if late := [r.lateness / SECOND for r in self.rejections if r.reason == "late"]:
-            metrics.LATENESS.observe_all(late)
-        for collected in self.rejections, self._trackers, self._born, self._settled:
+        for collected in self._counts, self._overflows, self._trackers, self._born, self._settled:
             collected.clear()
 
     def _note(self, delta: Delta) -> None:
@@ -95,15 +74,3 @@ class Publisher:
             self._overflows[delta.limit] += 1
             text = "a tick of the group %r was refused: %s"
             warn_rarely("overflow", text, delta.group, delta.hint, group=delta.group, limit=delta.limit)
-
-    def _send_dead_letter(self, rejection: Rejection, original: Message | None) -> None:
-        (topic, partition), offset, reason, detail, _ = rejection
-        origin = f"{topic}/{partition}/{offset}"
-        told = origin, self._topics.dead_letters, reason, detail
-        warn_rarely(reason, "%s goes to %s as %s: %r", *told, topic=topic, partition=partition, offset=offset)
-        headers: Headers = [("reason", reason), ("detail", detail), ("origin", origin)]
-        key = value = None
-        if original is not None and len(original) < MAX_RECORD_BYTES // 2:
-            key, value = original.key(), original.value()
-            headers[:0] = headers_of(original)
-        self._transaction.send(self._topics.dead_letters, key, value, headers)

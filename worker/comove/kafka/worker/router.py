@@ -5,44 +5,38 @@ what it has already seen.
 """
 
 import time
-from functools import lru_cache, partial
 from itertools import filterfalse, groupby
 from threading import Event
 
-import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition, murmur2
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from comove.errors import StateError
 from comove.kafka.clients import TIMEOUT, send
 from comove.kafka.context import Context
-from comove.kafka.errors import persist, raise_if_lasting
-from comove.kafka.reader import Gone, is_record, offset_of, record_time
-from comove.kafka.worker import metrics
-from comove.logs import log
+from comove.kafka.errors import RegistryAway, persist, raise_if_lasting
+from comove.kafka.reader import Gone, is_record, offset_of
+from comove.kafka.worker.packer import Packer
+from comove.logs import log, warn_rarely
 from comove.pipeline.formats import to_bytes
 from comove.pipeline.progress import Source
-from comove.pipeline.route import MAX_MESSAGE_BYTES, Pack, refuse, route
+from comove.pipeline.route import Pack
 
-_BATCH = 8_000  # records; fewer make small packs where groups are many, and more no longer fit the cache
-_FIRST_BATCH = 100
-_PACK_BYTES = 2**20  # of input
 _LINGER = 0.004  # seconds for which a batch may fill
 _IDLE_WAIT = 0.1
 _REPORT_EVERY = 0.1  # seconds between telling shards of progress that had nothing for them
 _COMMIT_EVERY = 1.0
+_RETRY_PAUSE = 0.5
 
 
 class Router:
-    def __init__(self, context: Context, stop: Event) -> None:
+    def __init__(self, context: Context, packer: Packer, stop: Event) -> None:
         settings, clients = context.settings, context.clients
         self.problem: str | None = "joining the consumer group"
         self.positions: dict[Source, int] = {}  # of the partitions that are ours
         self._settings, self._broker, self._stop = settings, context.broker, stop
-        self._topics = context.topics
-        self._shard_of = lru_cache(100_000)(lambda group: murmur2(group.encode(), settings.partitions))
+        self._topics, self._packer = context.topics, packer
         self._unreported: dict[Source, set[int]] = {}  # the shards that do not know its position
         self._batch: dict[Source, list[Message]] = {}
-        self._most = _FIRST_BATCH  # records in a batch, going by the size of the last ones
         self._committed: dict[Source, int] = {}
         self._report_at = self._commit_at = 0.0
         self._failure: KafkaError | None = None
@@ -55,9 +49,9 @@ class Router:
         )
 
     def step(self) -> None:
-        taken = self._gather(self._most, 0)
-        if taken < self._most and (taken or self._gather(1, _IDLE_WAIT)):
-            self._gather(self._most, _LINGER)
+        taken = self._gather(most := self._packer.most, 0)
+        if taken < most and (taken or self._gather(1, _IDLE_WAIT)):
+            self._gather(most, _LINGER)
         while self._batch:
             self._take(*self._batch.popitem())
         if time.monotonic() >= self._report_at:
@@ -79,7 +73,13 @@ class Router:
         marks = list(filter(Message.error, events))
         records = list(filterfalse(Message.error, events)) if marks else events
         if records and source in self.positions:
-            self._route(source, records)
+            try:
+                for position, packs in self._packer.packs(source, records):
+                    self._advance(source, position, packs)
+                self.problem = None
+            except RegistryAway as error:
+                self._read_again(source, str(error))
+                return
         for event in marks:
             try:
                 is_record(event)
@@ -95,24 +95,11 @@ class Router:
             else:  # the partition's end, which may lie past a transaction's marker
                 self._advance(source, offset_of(event), {})
 
-    def _route(self, source: Source, records: list[Message]) -> None:
-        payloads = list(map(Message.value, records))
-        size = sum(map(len, filter(None, payloads)))
-        self._most = min(_BATCH, 1 + _PACK_BYTES * len(records) // (size + 1))
-        if size > _PACK_BYTES and len(records) > 1:
-            self._route(source, records[: len(records) // 2])
-            self._route(source, records[len(records) // 2 :])
-            return
-        offsets = np.arange(len(records)) + offset_of(records[0])
-        if offsets[-1] != offset_of(records[-1]):  # compaction and transactions leave gaps
-            offsets = np.array(list(map(offset_of, records)))
-        latest = time.time_ns() + self._settings.align.max_ahead
-        if size > MAX_MESSAGE_BYTES:
-            packs = refuse(source, offset_of(records[0]), self._shard_of)
-        else:
-            packs = route(source, payloads, offsets, partial(record_time, records), latest, self._shard_of)
-        self._advance(source, offset_of(records[-1]) + 1, packs)
-        metrics.INPUT_RECORDS.inc(len(records))
+    def _read_again(self, source: Source, problem: str) -> None:
+        warn_rarely("registry", "%s; the input waits", problem)
+        self.problem = problem
+        self._consumer.seek(TopicPartition(*source, self.positions[source]))
+        self._stop.wait(_RETRY_PAUSE)
 
     def _advance(self, source: Source, position: int, packs: dict[int, Pack]) -> None:
         for shard, pack in packs.items():
@@ -158,7 +145,7 @@ class Router:
             for source, oldest in persist(lambda: self._broker.starts(new), self._stop).items():
                 owned[source].offset = oldest
                 if oldest:
-                    self._send(self._shard_of(str(source)), Pack(source, oldest, oldest=oldest))
+                    self._send(self._packer.shard_of(str(source)), Pack(source, oldest, oldest=oldest))
         for source, partition in owned.items():
             self.positions[source] = 0
             self._advance(source, partition.offset, {})

@@ -10,12 +10,14 @@ from comove.kafka.errors import lost_state
 from comove.kafka.metrics import COMMIT_SECONDS
 from comove.kafka.owner import Mark
 from comove.kafka.reader import Gone, assign, is_record, offset_of
+from comove.kafka.worker.dead_letters import DeadLetters
 from comove.kafka.worker.meter import Meter
 from comove.kafka.worker.publisher import Publisher
 from comove.kafka.worker.schedule import SnapshotSchedule
 from comove.kafka.worker.store import Head, Store
 from comove.pipeline.formats import from_bytes
 from comove.pipeline.group import Outcome
+from comove.pipeline.limits import Excess
 from comove.pipeline.progress import Survey
 from comove.pipeline.route import Pack
 from comove.pipeline.rules import Rulebook
@@ -35,10 +37,11 @@ class Tracking:
     def __init__(self, context: Context, rulebook: Rulebook, seat: Seat) -> None:
         settings, topics = context.settings, context.topics
         self._context, self._transaction, self._packs = context, seat.transaction, seat.consumer
-        self._shard = Shard(rulebook, settings.align)
+        self._dead_letters = DeadLetters(topics, seat)
+        self._shard = Shard(rulebook, settings.align, settings.limits, self._refuse)
         empty = Head(settings.partitions, context.surveyor.topic_ids)
         self._store = Store(topics, seat.number, empty, context.broker, seat.reader)
-        self._publisher = Publisher(topics, seat.transaction, seat.reader)
+        self._publisher = Publisher(topics, seat.transaction)
         self._snapshots = SnapshotSchedule()
         self._survey: Survey | None = None
         self._unfinished = False  # whether ticks that could close were left for the next step
@@ -55,7 +58,7 @@ class Tracking:
         if self._may_wait:
             return
         self._close_ticks()
-        has_output = self._transaction.is_open or self._publisher.rejections
+        has_output = self._transaction.is_open or self._dead_letters.rejections
         pause = _COMMIT_PAUSE if has_output else _QUIET_COMMIT_PAUSE
         if self._has_news and self._since_commit >= pause:
             self._commit()
@@ -91,7 +94,7 @@ class Tracking:
             try:
                 for record in filter(is_record, events):
                     pack = from_bytes(record.value() or b"", Pack)
-                    self._publisher.rejections += self._shard.take(offset_of(record), pack, time.time_ns())
+                    self._dead_letters.rejections += self._shard.take(offset_of(record), pack, time.time_ns())
             except Gone as gone:
                 raise lost_state(str(gone)) from None
             events = self._packs.consume(16, 0) if time.monotonic() < until else []
@@ -130,16 +133,21 @@ class Tracking:
             self._store.write_slices(outcome, self._transaction)
             self._snapshots.note(outcome)
 
+    def _refuse(self, excess: Excess) -> None:
+        self._dead_letters.refuse(excess, self._shard.position)
+
     def _commit(self) -> None:
         """Output, state and position become visible in one step."""
         with COMMIT_SECONDS.time():
             self._publisher.finish()
-            if self._snapshots.is_due:
+            self._dead_letters.finish(self._shard)
+            if self._snapshots.is_due or self._dead_letters.has_excess:
                 with self._snapshots.taking():
                     self._store.write_snapshot(self._shard, self._transaction)
             self._store.write_head(self._shard, self._transaction)
             self._transaction.commit()
         self._publisher.committed()
+        self._dead_letters.committed()
         self._meter.committed()
         head = self._store.head
         self.committed: Mark = Mark(head.position, str(head.snapshot_at), head.needed_from)

@@ -1,19 +1,9 @@
-import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from comove.pipeline.decode import decode
-from comove.pipeline.names import Numbering, join_names, split_names
+from support.payloads import SENT, decoded
 
 GOOD = b'{"group":"g","stream":"a","ts":1767225600250,"value":20.5}'
 GOOD_READING = ("g", "a", 1767225600_250_000_000, 20.5)
-
-
-def decoded(*payloads):
-    r, _, unreadable = decode(payloads, lambda _: 7)
-    rows = zip(r.stream.tolist(), r.ts.tolist(), r.value.tolist(), strict=True)
-    return [(r.groups[r.group_of[s]], r.streams[s], ts, value) for s, ts, value in rows], unreadable
 
 
 @pytest.mark.parametrize(
@@ -40,7 +30,10 @@ def test_defaults_and_missing_values():
         b'{"stream":"f","value":null}',
         None,
     )
-    assert decoded(*payloads) == ([("default", "a", 7, 1.0), ("default", "e", 7, 2.5)], {})
+    assert decoded(*payloads) == (
+        [("default", "a", SENT * 10**6, 1.0), ("default", "e", SENT * 10**6, 2.5)],
+        {},
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,7 +44,7 @@ def test_defaults_and_missing_values():
         (GOOD + GOOD, "trailing"),
         (b'{"stream":"a"}', "either `stream` and `value`, or `values`"),
         (b'{"stream":"a","value":1,"values":{"b":1}}', "either"),
-        (b'{"stream":"a","value":true}', "$.value"),
+        (b'{"stream":"a","value":true}', "True is no number"),
         (b'{"stream":"","value":1}', "$.stream"),
         (b'{"stream":"%s","value":1}' % (b"x" * 1025), "1024"),
         (b'{"stream":"\\ud800","value":1}', ""),
@@ -59,7 +52,7 @@ def test_defaults_and_missing_values():
         (b'{"stream":"a","value":1,"ts":"noon"}', "'noon'"),
         (b'{"stream":"a","value":1,"ts":99999999999999999999999}', "outside the years"),
         (b'{"stream":"a","value":1,"ts":1e300}', ""),
-        (b'{"x":' + b"[" * 100_000, "recursion"),
+        (b'{"x":' + b"[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
 )
@@ -70,14 +63,7 @@ def test_an_unreadable_message_costs_only_itself(payload, problem):
     assert problem in unreadable[1]
 
 
-@settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.text("a\0é€", max_size=3)))))
-def test_names_keep_their_numbers_whatever_they_contain(batches):
-    numbering, known = Numbering(), {scope: [] for scope in range(3)}
-    for batch in batches:
-        scopes, names = np.array([scope for scope, _ in batch], np.int32), [name for _, name in batch]
-        assert split_names(join_names(names)) == names
-        numbers, new = numbering.look_up(join_names(names), scopes)
-        for scope, name in new:
-            known[scope].append(name)
-        assert numbers.tolist() == [known[scope].index(name) for scope, name in batch]
+def test_a_bad_one_among_values_costs_only_itself():
+    readings, problems = decoded(b'{"ts":1,"values":{"a":1,"b":"n/a","":2,"c":[],"d":4}}')
+    assert readings == [("default", "a", 10**9, 1), ("default", "d", 10**9, 4)]
+    assert problems == {0: "'b' in `values`: 'n/a' is no number"}

@@ -1,0 +1,32 @@
+"""A file of messages, such as JSON Lines."""
+
+from collections.abc import Iterator
+
+from comove.errors import InputError
+from comove.payloads.batches import decode_all
+from comove.payloads.formats import decoder
+from comove.payloads.guess import advice
+from comove.payloads.options import InputSettings
+from comove.pipeline.readings import Readings
+
+_BATCH_BYTES = 2**19  # more no longer fit the cache
+_BINARY = ("otlp", "registry")
+_EXPECTED = 'each line must be a message such as {"stream":"p1","ts":1767225600,"value":20.5}; or else '
+
+
+def read_messages(pieces: Iterator[str], settings: InputSettings) -> Iterator[Readings]:
+    """One a line, as they would be on the input topic."""
+    decode, line = decoder(InputSettings() if settings.format in _BINARY else settings), 1
+    for piece in pieces:
+        lines = [text.strip() or None for text in piece.encode().split(b"\n")[:-1]]
+        for stretch, decoded in decode_all(decode, lines, (), len(piece), _BATCH_BYTES):
+            if decoded.unreadable:
+                at, problem = min(decoded.unreadable.items())
+                text = lines[stretch][at] or b""
+                way_out = _EXPECTED if settings.is_native else ""
+                raise InputError(
+                    f"line {line + stretch.start + at}: {problem}, in {text.decode()!r:.80}: "
+                    f"{way_out}{advice(text, settings)}"
+                )
+            yield decoded.readings
+        line += len(lines)

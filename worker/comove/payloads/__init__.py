@@ -1,0 +1,1 @@
+"""Producers' messages to readings."""

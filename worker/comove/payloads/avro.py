@@ -1,0 +1,48 @@
+"""Avro, by the schema that it was written with."""
+
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any
+
+import orjson
+from fastavro import parse_schema, schemaless_reader
+
+from comove.errors import InputError
+
+
+def reader(text: str, imports: dict[str, str]) -> Callable[[bytes], Any]:
+    named: dict[str, Any] = {}
+    try:
+        for each in imports.values():
+            parse_schema(orjson.loads(each), named)
+        schema = parse_schema(orjson.loads(text), named)
+        _is_empty(schema, named, [])
+    except Exception as error:  # the library has no common class for them
+        raise InputError(f"its schema cannot be used: {error}") from None
+
+    def read(body: bytes) -> Any:
+        try:
+            return schemaless_reader(BytesIO(body), schema, None)
+        except Exception as error:
+            raise InputError(f"it does not fit its Avro schema: {error!r:.100}") from None
+
+    return read
+
+
+def _is_empty(schema: Any, named: dict[str, Any], within: list[str]) -> bool:
+    """Whether its values take no bytes. Refuses one in which few bytes could take any time or stack."""
+    if isinstance(schema, list):
+        for choice in schema:
+            _is_empty(choice, named, within)
+        return False
+    if isinstance(schema, str):
+        return _is_empty(named[schema], named, within) if schema in named else schema == "null"
+    if "fields" in schema:
+        if schema["name"] in within:
+            raise ValueError(f"{schema['name']} contains itself")
+        return all([_is_empty(field["type"], named, [*within, schema["name"]]) for field in schema["fields"]])  # noqa: C419
+    if "items" in schema and _is_empty(schema["items"], named, within):
+        raise ValueError("it has an array of nothing")
+    if "values" in schema:
+        _is_empty(schema["values"], named, within)
+    return bool(schema["type"] == "null" or schema.get("size") == 0)

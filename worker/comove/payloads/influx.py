@@ -1,0 +1,68 @@
+"""InfluxDB's line protocol, to the documents that Telegraf's JSON has for the same metrics."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from comove.errors import InputError
+from comove.payloads.columns import shown
+
+_PLAIN = r"(?:[^\\,= \n]++|\\.)++"
+_VALUE = r'"(?:[^"\\]++|\\[\s\S])*+"|[^", \r\n]++'
+_POINT = re.compile(
+    rf"(?P<series>(?:[^\\ \n]++|\\.)++) ++(?P<fields>{_PLAIN}=(?:{_VALUE})(?:,{_PLAIN}=(?:{_VALUE}))*+)"
+    r"(?: ++(?P<time>-?[0-9]{1,19}))?[ \r]*+$",
+    re.MULTILINE,
+)
+_LINE = re.compile(rf"\s*+(?:#.*|{_POINT.pattern}|(?P<bad>.+)|\Z)", re.MULTILINE)
+_FIELD = re.compile(rf"({_PLAIN})=({_VALUE})")
+_PART = re.compile(r"((?:[^\\,]++|\\.)*+)(?:,|\Z)")
+_TAG = re.compile(rf"({_PLAIN})=(.+)")
+_ESCAPE = re.compile(r"\\([,= ])")
+_STRING_ESCAPE = re.compile(r'\\(["\\])')
+_BOOLEANS = {"t", "T", "true", "True", "TRUE", "f", "F", "false", "False", "FALSE"}
+_SHORT = 300  # characters, of the series whose tags are remembered
+
+
+def parse(payload: bytes) -> list[Any]:
+    """A document for each line, or an InputError."""
+    points: list[Any] = []
+    for series, fields, time, bad in _LINE.findall(str(payload, "utf-8")):
+        try:
+            if bad:
+                raise ValueError(bad)
+            if series:
+                name, tags = (_remembered if len(series) <= _SHORT else _series)(series)
+                stamp = int(time) if time else None
+                points.append({"name": name, "tags": tags, "fields": _fields(fields), "timestamp": stamp})
+        except ValueError:
+            points.append(InputError(f"{shown(bad or f'{series} {fields}')} is not line protocol"))
+    return points
+
+
+def _series(text: str) -> tuple[str, dict[str, str]]:
+    name, *pairs, _ = _PART.findall(text)
+    tags = [tag.groups() for pair in pairs if (tag := _TAG.fullmatch(pair))]
+    if not name or len(tags) < len(pairs):
+        raise ValueError(text)
+    return _unescaped(name), {_unescaped(key): _unescaped(value) for key, value in tags}
+
+
+_remembered = lru_cache(50_000)(_series)
+
+
+def _fields(text: str) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in _FIELD.findall(text):
+        if (last := value[-1]) in "iu":
+            value = int(value[:-1])
+        elif last == '"':
+            value = _STRING_ESCAPE.sub(r"\1", value[1:-1]) if "\\" in value else value[1:-1]
+        else:
+            value = value[0] in "tT" if value in _BOOLEANS else float(value)
+        fields[_unescaped(key) if "\\" in key else key] = value
+    return fields
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text)
