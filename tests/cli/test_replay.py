@@ -11,7 +11,7 @@ from comove.pipeline.aligner import MAX_HELD
 from comove.pipeline.readings import Readings
 from comove.pipeline.replay import slices_of
 from comove.pipeline.rules import GroupRules, Rulebook
-from support.fleets import RULES, expected_deltas, fleet
+from support.fleets import RULES, START, expected_deltas, fleet
 
 FLAGS = [f"--{key.replace('_', '-')}={value}" for key, value in RULES.items()]
 
@@ -70,3 +70,25 @@ def test_input_larger_than_memorys_share_waits_in_the_spool(order):
         found = [(new.ts, new.values[-1]) for _, new in slices_of(batches[::order], rulebook, spool)]
         assert spool.tell() > 0
     assert found == [(1000 * tick, len(names) - 1 + tick) for tick in range(9)]
+
+
+def test_a_file_of_another_producers_messages(comove, tmp_path):
+    messages = fleet(20)
+    lines = "".join("{group},host={stream} v={value} {ts}\n".format(**message) for message in messages)
+    (tmp_path / "in.toml").write_text('[input]\nformat="influx"\nstream="tags.host"\nvalue="fields.v"')
+    printed = comove("replay", "-", "--config", "in.toml", "--tick", "1s", *FLAGS, stdin=lines).stdout
+    assert by_group(printed) == expected_deltas(messages)
+
+
+def test_a_tick_too_large_to_store_is_refused_and_the_group_goes_on(comove):
+    flood = [
+        {"group": "plant", "stream": f"{n:01000}", "ts": START + 4999, "value": n} for n in range(26_000)
+    ]
+    lines = "".join(json.dumps(message) + "\n" for message in fleet(12) + flood)
+    deltas = list(
+        map(json.loads, comove("replay", "-", "--tick", "1s", *FLAGS, stdin=lines).stdout.splitlines())
+    )
+    assert [(d["ts"], d["limit"]) for d in deltas if d["type"] == "overflow"] == [
+        (START + 4000, "slice_size")
+    ]
+    assert START + 5000 in [d["start"] for d in deltas if d["type"] == "born"]

@@ -15,7 +15,9 @@ _EACH_DISTINCT_TIME = 1  # nanosecond
 
 def file_slices(path: str, settings: Settings) -> Iterator[tuple[str, Slice]]:
     """The whole file is read first, so a fault in it is named before anything is printed."""
-    return spooled_slices(read(path, settings.file), settings.timing(tick=_EACH_DISTINCT_TIME))
+    return spooled_slices(
+        read(path, settings.file, settings.input), settings.timing(tick=_EACH_DISTINCT_TIME)
+    )
 
 
 def spooled_slices(batches: Iterable[Readings], rulebook: Rulebook) -> Iterator[tuple[str, Slice]]:
