@@ -1,0 +1,88 @@
+"""Flood one shard past each default limit, with its address space capped at 4 GB.
+
+python benchmarks/limits.py
+"""
+
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import starmap
+from tempfile import TemporaryFile
+
+import numpy as np
+
+from comove.clusters.rules import ClusterRules
+from comove.durations import HOUR, SECOND
+from comove.payloads.native import encode
+from comove.pipeline.formats import from_bytes, to_bytes
+from comove.pipeline.readings import Decoded, Readings
+from comove.pipeline.route import Pack, route
+from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
+from comove.pipeline.shard import Shard
+from comove.pipeline.warm import warm_up
+
+START, BATCH, SOURCE = 1_767_225_600 * SECOND, 8_000, ("in", 0)
+RULEBOOK = Rulebook(GroupRules(SECOND, 0, ClusterRules(alpha=0)))
+
+
+def streams():
+    """10 million names in one tick."""
+    for first in range(0, 10**7, BATCH):
+        yield ["g"], [f"request-{n}" for n in range(first, first + BATCH)], np.zeros(BATCH, int)
+
+
+def groups():
+    """5 million groups."""
+    for first in range(0, 5 * 10**6, BATCH):
+        yield [f"g{n}" for n in range(first, first + BATCH)], ["s"] * BATCH, np.zeros(BATCH, int)
+
+
+def open_ticks():
+    """All but 100 of 8,000 clocks are an hour ahead, for 2,500 ticks; one tick closes at a time."""
+    names, ahead = [f"s{n}" for n in range(BATCH)], (np.arange(BATCH) >= 100) * HOUR
+    for tick in range(2_500):
+        yield ["g"], names, tick * SECOND + ahead
+
+
+def flood(batches):
+    resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9,) * 2)
+    warm_up(RULEBOOK)
+    refused, places, routed, number = [], [], TemporaryFile(), np.arange(BATCH, dtype=np.int32)  # noqa: SIM115
+    shard = Shard(
+        RULEBOOK,
+        AlignRules(),
+        Limits(),
+        lambda e: refused.append(sum(1 for _ in starmap(encode, e.readings.rows()))),
+    )
+
+    def fetch(offsets):
+        for at, length in map(places.__getitem__, offsets):
+            routed.seek(at)
+            pack = from_bytes(routed.read(length), Pack)
+            yield pack.readings, pack.latest
+
+    def close(now):
+        bounds = shard.aligner.complete(now)
+        return 0 if bounds is None else sum(1 for _ in shard.close(bounds, fetch))
+
+    shard.aligner.progress.expect([SOURCE])
+    began, ticks = time.process_time(), 0
+    for offset, (names, of_streams, ts) in enumerate(batches()):
+        values = np.random.default_rng(offset).random(BATCH)
+        readings = Readings(names, of_streams, number % len(names), number, START + ts, values)
+        now = START + int(ts[0])
+        (pack,) = route(
+            SOURCE, Decoded(readings, number, {}), offset * BATCH + number, now + HOUR, lambda _: 0
+        ).values()
+        places.append((routed.seek(0, 2), routed.write(to_bytes(pack))))
+        shard.take(offset, pack, now)
+        ticks += close(now) if offset % 10 == 0 else 0
+    ticks += sum(1 for _ in shard.close(np.full(len(shard.aligner.everything()), now + SECOND), fetch))
+    seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return f"{len(places) * BATCH:,} readings, {sum(refused):,} refused, {ticks} ticks: {seconds:.0f} s, {peak:.0f} MB"
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for case in streams, groups, open_ticks:
+            print(case.__doc__, pool.submit(flood, case).result(), flush=True)
