@@ -1,22 +1,20 @@
 """The decorators that compile a function with Numba."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.types import unliteral
 
 from comove.logs import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_compile = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
-
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the machine code for later runs."""
-    return cast(Function, _compile(function, cache=True, _nrt=True))
+    return _compiled(function, cache=True, _nrt=True)
 
 
 def subkernel(function: Function) -> Function:
@@ -24,7 +22,15 @@ def subkernel(function: Function) -> Function:
 
     It does without counting references to its arrays, which can cost more than its work.
     """
-    return cast(Function, _compile(function, no_cpython_wrapper=True, _nrt=False))
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
+    """Numba would compile a function anew for each constant that a kernel passes it; this does so once."""
+    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, keywords: template(tuple(map(unliteral, args)), keywords)
+    return cast(Function, dispatcher)
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
