@@ -1,28 +1,22 @@
 """The clusters that have grown since the last review of the families."""
 
-from typing import NamedTuple
-
 import numpy as np
 from msgspec import Struct
 
-from comove.answers.numbers import StreamNumbers, unpack
+from comove.answers.numbers import NUMBER_BYTES, StreamNumbers, joined
 from comove.answers.state import SavedCluster
 from comove.arrays import Columns, Ints
 from comove.clusters.deltas import Born, Delta, Ended, Expanded, Expired
+from comove.kernel import kernel
 
 _GROWING = 1 << 62  # as a last tick
 _CEASING = (Ended, Expired)
 
-
-class Round(NamedTuple):
-    """The clusters of one review. Cluster `c` has the streams `members[bounds[c] : bounds[c + 1]]`."""
-
-    members: Columns
-    bounds: Ints
-    order: Ints  # largest first, then oldest
-    starts: Ints  # times
-    ages: Ints  # in ticks
-    gains: Ints  # the ticks that no earlier review has counted
+# The clusters of one review: their streams end to end, a table with a column for each, and their order,
+# which is largest first and then oldest. It is a plain tuple, which is quicker to pass to a kernel.
+Round = tuple[Columns, Ints, Ints]
+# The rows of that table. START is a time, AGE is in ticks, and GAIN is those that no review has counted.
+FROM, SIZE, START, AGE, GAIN = range(5)
 
 
 class _Cluster(Struct, gc=False):
@@ -62,16 +56,12 @@ class Evidence:
     def take(self, tick: int, length: int) -> Round:
         """The round of `length` ticks that ends with `tick`. Only the clusters that still grow are kept."""
         clusters = self._clusters.values()
-        members, bounds = unpack([c.members for c in clusters])
-        starts = np.array([c.start for c in clusters], np.int64)
-        lasts = np.minimum(np.array([c.last for c in clusters], np.int64), tick)
-        ages = lasts - np.array([c.first for c in clusters], np.int64) + 1
-        gains = ages.copy()
-        gains[: self._reviewed] = lasts[: self._reviewed] - (tick - length)
-        order = np.lexsort((-ages, bounds[:-1] - bounds[1:]))
+        facts = [fact for c in clusters for fact in (len(c.members), c.start, c.first, c.last)]
+        table, keys = _tabulate(np.array(facts, np.int64), tick, length, self._reviewed)
+        members = joined([c.members for c in clusters])
         self._clusters = {key: c for key, c in self._clusters.items() if c.last == _GROWING}
         self._reviewed = len(self._clusters)
-        return Round(members, bounds, order[gains[order] > 0], starts, ages, gains)
+        return members, table, np.lexsort(keys)
 
     def save(self) -> list[SavedCluster]:
         saved, name = [], self._numbers.names.__getitem__
@@ -86,3 +76,18 @@ class Evidence:
             last = _GROWING if c.last is None else c.last
             self._clusters[c.id] = _Cluster(self._numbers.pack(c.streams), c.start, c.first, last)
         self.seq, self._reviewed = seq, sum(c.reviewed for c in saved)
+
+
+@kernel
+def _tabulate(facts: Ints, tick: int, length: int, reviewed: int) -> tuple[Ints, Ints]:
+    """A round's table and the keys of its order, from each cluster's bytes, start, first and last."""
+    count, filled = len(facts) // 4, 0
+    table, keys = np.empty((5, count), np.int64), np.empty((2, count), np.int64)
+    for c in range(count):
+        size, last = facts[4 * c] // NUMBER_BYTES, min(facts[4 * c + 3], tick)
+        age = last - facts[4 * c + 2] + 1
+        table[FROM, c], table[SIZE, c], table[START, c], table[AGE, c] = filled, size, facts[4 * c + 1], age
+        table[GAIN, c] = last - (tick - length) if c < reviewed else age
+        keys[0, c], keys[1, c] = -age, -size
+        filled += size
+    return table, keys

@@ -10,7 +10,7 @@ from comove.answers.messages import Family
 from comove.answers.numbers import StreamNumbers, unpack
 from comove.answers.review import FAMILY, NOWHERE, STREAM, review
 from comove.answers.state import SavedFamily
-from comove.arrays import AnyArray, Bools
+from comove.arrays import AnyArray, Bools, Columns
 from comove.clusters.deltas import Stream
 from comove.clusters.rules import ClusterRules
 
@@ -25,42 +25,46 @@ class Homes:
         self.messages: list[Family | None] = [None]  # the last of each family that is announced
         self._numbers, self._rules = numbers, rules
         self._streams = np.zeros(0, STREAM)
-        self._families = np.zeros(1, FAMILY)
+        self._families = np.zeros(1, FAMILY)  # a row for each of `messages`, and spare ones
+        self._concerned: Columns = np.empty(0, np.uint32)  # by the last review
 
     def since(self, family: int) -> int:
         return int(self._families["since"][family])
 
     def snapshot(self) -> bytes:
-        return self._streams.tobytes() + self._families.tobytes()
+        return self._streams.tobytes() + self._in_use().tobytes()
 
     def review(self, seen: Round) -> None:
-        rules, count = self._rules, len(self._families)
+        rules, count, clusters = self._rules, len(self.messages), len(seen[2])
         if len(self._streams) < len(self._numbers):
             self._streams = _padded(self._streams, len(self._numbers) + _SPARE_ROWS)
-        self._families = _padded(self._families, count + len(seen.order))
-        self.messages += [None] * len(seen.order)
+        if len(self._families) < count + clusters:
+            self._families = _padded(self._families, count + clusters)
+        self.messages += [None] * clusters
         linger = max(rules.window // rules.min_ticks, _SHORTEST_LINGER)
-        review(self._streams, self._families, count, seen, rules.min_streams, rules.min_ticks, linger)
+        self._concerned = review(
+            self._streams, self._in_use(), count, seen, rules.min_streams, rules.min_ticks, linger
+        )
 
     def relist(self) -> list[tuple[int, tuple[Stream, ...]]]:
         """The families whose members have changed, each with those it has now, in order of name."""
+        rules = self._rules
         changed = list_members(
-            self._streams, len(self._families), self._rules.min_streams, self._rules.min_ticks
+            self._streams, self._concerned, len(self.messages), rules.min_streams, rules.min_ticks
         )
-        if not changed.any():
+        if changed is None:
             return []
         name = self._numbers.names.__getitem__
         return [(f, tuple(sorted(map(name, rows)))) for f, rows in _rows_of(self._streams["told"], changed)]
 
     def drop_empty(self) -> None:
-        kept = renumber(self._streams, len(self._families))
-        self._families = self._families.compress(kept)
+        kept = renumber(self._streams, self._concerned, self._in_use())
         self.messages = list(compress(self.messages, kept.tolist()))
 
     def save(self) -> list[SavedFamily]:
         saved, names = [], self._numbers.names
         loyalty, absence = self._streams["loyalty"].tolist(), self._streams["absence"].tolist()
-        for family, rows in _rows_of(self._streams["home"], np.arange(len(self._families)) != NOWHERE):
+        for family, rows in _rows_of(self._streams["home"], np.arange(len(self.messages)) != NOWHERE):
             rows.sort(key=names.__getitem__)
             since, idle = self._families[family].item()
             counts = [loyalty[row] for row in rows], [absence[row] for row in rows]
@@ -80,6 +84,9 @@ class Homes:
         streams["absence"][members] = [count for family in saved for count in family.absence]
         self._families = np.array([(0, 0), *((family.since, family.idle) for family in saved)], FAMILY)
         self.messages = [None, *(family.message for family in saved)]
+
+    def _in_use(self) -> AnyArray:
+        return self._families[: len(self.messages)]
 
 
 def _padded(rows: AnyArray, length: int) -> AnyArray:

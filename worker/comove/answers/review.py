@@ -6,9 +6,9 @@ another, to which it moves at 0. Its `absence` counts up while its family is tog
 
 import numpy as np
 
-from comove.answers.evidence import Round
+from comove.answers.evidence import AGE, FROM, GAIN, SIZE, START, Round
 from comove.arrays import AnyArray, Bools, Columns, Ints
-from comove.kernel import kernel
+from comove.kernel import kernel, subkernel
 
 STREAM = np.dtype([("home", np.int32), ("told", np.int32), ("loyalty", np.int32), ("absence", np.int32)])
 FAMILY = np.dtype([("since", np.int64), ("idle", np.int64)])
@@ -22,33 +22,54 @@ _MOST_ABSENCE = 4  # two rounds away from most of the family: one stray value ca
 @kernel
 def review(
     streams: AnyArray, families: AnyArray, count: int, seen: Round, min_streams: int, length: int, linger: int
-) -> None:
-    """Move the streams. `families` has `count` rows in use, and room for one more for each cluster."""
-    sizes = np.zeros(len(families), np.int64)
-    for stream in range(len(streams)):
+) -> Columns:
+    """Move the streams. `families` has `count` rows in use, and room for one more for each cluster.
+
+    Returns the streams concerned: all others have no home and are not listed, before and after.
+    """
+    all_members, table, order = seen
+    concerned = _concerned(streams, all_members)
+    sizes, tally = np.zeros(len(families), np.int64), np.zeros(len(families), np.int64)
+    voted, parts = np.zeros(len(streams), np.bool_), np.empty(len(streams), np.int64)
+    for stream in concerned:
         sizes[np.uint32(streams[stream]["home"])] += 1
-    tally = np.zeros(len(families), np.int64)
-    voted, parts = np.zeros(len(streams), np.bool_), np.arange(len(streams))
-    for c in seen.order:
-        members = seen.members[seen.bounds[c] : seen.bounds[c + 1]]
+        parts[stream] = stream
+    for c in order:
+        if table[GAIN, c] <= 0:
+            continue
+        members = all_members[table[FROM, c] : table[FROM, c] + table[SIZE, c]]
         family, shared = _spoken_for(streams, members, sizes, tally)
         if family == NOWHERE:
             if _yet_to_vote(members, voted) < min_streams:
                 continue
             family, count = count, count + 1
-            families[family]["since"] = seen.starts[c]
+            families[family]["since"], families[family]["idle"] = table[START, c], 0
         recruits = shared * _REACH >= sizes[family]
         for stream in members:
             if not voted[stream] and (recruits or streams[stream]["home"] == family):
                 voted[stream] = True
-                _vote(streams, stream, family, sizes, seen.gains[c], seen.ages[c], length * _MOST_LOYALTY)
+                _vote(streams, stream, family, sizes, table[GAIN, c], table[AGE, c], length * _MOST_LOYALTY)
         _connect(streams, members, family, parts)
-    main, active = _main_parts(streams, len(families), parts, seen.members)
-    _mark_absent(streams, sizes, parts, main, active)
-    _release(streams, families, sizes, active, min_streams, linger)
+    main, active = _main_parts(streams, len(families), parts, all_members)
+    _mark_absent(streams, concerned, sizes, parts, main, active)
+    _release(streams, concerned, families, sizes, active, min_streams, linger)
+    return concerned
 
 
 @kernel
+def _concerned(streams: AnyArray, members: Columns) -> Columns:
+    """The streams that have a home, are listed, or are among the members. In a large group those are few."""
+    is_member, concerned = np.zeros(len(streams), np.bool_), np.empty(len(streams), np.uint32)
+    for stream in members:
+        is_member[stream] = True
+    count = 0
+    for stream in range(len(streams)):
+        concerned[np.uint64(count)] = stream
+        count += streams[stream]["home"] | streams[stream]["told"] | is_member[stream] != 0
+    return concerned[:count]
+
+
+@subkernel
 def _spoken_for(streams: AnyArray, members: Columns, sizes: Ints, tally: Ints) -> tuple[int, int]:
     """The family with most of the members, and how many, if that is half of them or most of the family."""
     best = shared = 0
@@ -64,7 +85,7 @@ def _spoken_for(streams: AnyArray, members: Columns, sizes: Ints, tally: Ints) -
     return NOWHERE, 0
 
 
-@kernel
+@subkernel
 def _yet_to_vote(members: Columns, voted: Bools) -> int:
     count = 0
     for stream in members:
@@ -72,7 +93,7 @@ def _yet_to_vote(members: Columns, voted: Bools) -> int:
     return count
 
 
-@kernel
+@subkernel
 def _vote(streams: AnyArray, stream: int, family: int, sizes: Ints, gain: int, age: int, most: int) -> None:
     own = streams[stream]
     if own["home"] == family:
@@ -85,7 +106,7 @@ def _vote(streams: AnyArray, stream: int, family: int, sizes: Ints, gain: int, a
         own["home"], own["loyalty"], own["absence"] = family, min(age, most), 0
 
 
-@kernel
+@subkernel
 def _connect(streams: AnyArray, members: Columns, family: int, parts: Ints) -> None:
     """Put the members that are of this family in one part. `parts` is a union-find forest."""
     first = -1
@@ -96,7 +117,7 @@ def _connect(streams: AnyArray, members: Columns, family: int, parts: Ints) -> N
             parts[root] = first
 
 
-@kernel
+@subkernel
 def _root(parts: Ints, stream: np.int64 | int) -> int:
     while parts[stream] != stream:
         parts[stream] = parts[parts[stream]]
@@ -123,12 +144,14 @@ def _main_parts(streams: AnyArray, count: int, parts: Ints, members: Columns) ->
 
 
 @kernel
-def _mark_absent(streams: AnyArray, sizes: Ints, parts: Ints, main: Ints, active: Ints) -> None:
+def _mark_absent(
+    streams: AnyArray, concerned: Columns, sizes: Ints, parts: Ints, main: Ints, active: Ints
+) -> None:
     """A stream outside its family's largest part is absent, and doubly so if most members are in a part."""
     weights = np.zeros(len(sizes), np.int32)
     for family in range(len(sizes)):
         weights[family] = (active[family] > 0) + (2 * active[family] > sizes[family])
-    for stream in range(len(streams)):
+    for stream in concerned:
         own = streams[stream]
         home = np.uint32(own["home"])
         own["absence"] = (own["absence"] + weights[home]) * (parts[stream] != main[home])
@@ -139,14 +162,20 @@ def _mark_absent(streams: AnyArray, sizes: Ints, parts: Ints, main: Ints, active
 
 @kernel
 def _release(
-    streams: AnyArray, families: AnyArray, sizes: Ints, active: Ints, min_streams: int, linger: int
+    streams: AnyArray,
+    concerned: Columns,
+    families: AnyArray,
+    sizes: Ints,
+    active: Ints,
+    min_streams: int,
+    linger: int,
 ) -> None:
     """Free the streams of the families that are too small, or have been idle too long."""
     stands = np.zeros(len(families), np.int32)
     for family in range(1, len(families)):
         families[family]["idle"] = 0 if active[family] else families[family]["idle"] + 1
         stands[family] = sizes[family] >= min_streams and families[family]["idle"] < linger
-    for stream in range(len(streams)):
+    for stream in concerned:
         own = streams[stream]
         kept = stands[np.uint32(own["home"])]
         own["home"], own["loyalty"], own["absence"] = (
