@@ -22,7 +22,7 @@ from support.waiting import wait_until
 from worker import START, deployment, processor_seconds
 
 RULES = {"alpha": 0.5, "min_streams": 3, "min_ticks": 5}
-HISTORY = 150  # ticks before the page is opened
+HISTORY = 110  # ticks before the page is opened
 
 
 def herds(tick, streams, size):
@@ -79,7 +79,7 @@ def measure(worker, browser):
         "peers": {"group": "g0", "stream": "host-1"},
     }.items():
         times = [time.sleep(1) or timed(lambda p=path, q=query: get(p, **q)) for _ in range(7)]
-        print(f"  /api/{path}, once a tick: {median(times):.0f} ms")
+        print(f"  /api/{path}, once a second: {median(times):.0f} ms")
     with browser.new_page() as tab:
         print(f"  to the first chart in Chromium: {opening(tab, f'{url}/#group=g0'):.0f} ms")
         print(
@@ -90,8 +90,8 @@ def measure(worker, browser):
 
 def live(browser):
     with tempfile.TemporaryDirectory() as folder, LocalKafka(Path(folder)) as kafka:
-        for groups, streams in (1, 30), (1, 30_000), (5_000, 10):
-            print(f"{groups:,} groups of {streams:,} streams, a tick a second:")
+        for groups, streams, pace in (1, 30, 1), (1, 30_000, 1), (5_000, 10, 3):
+            print(f"{groups:,} groups of {streams:,} streams, a tick every {pace} s:")
             with deployment(kafka.address, **RULES) as site:
                 for tick in range(HISTORY):
                     send(site, tick, groups, streams)
@@ -99,7 +99,7 @@ def live(browser):
                 wait_until(
                     lambda w=worker, g=groups: w.metric("comove_ticks_total") >= g * (HISTORY - 5), 600
                 )
-                sender = Thread(target=keep_sending, args=(site, groups, streams, stop))
+                sender = Thread(target=keep_sending, args=(site, groups, streams, pace, stop))
                 sender.start()
                 try:
                     measure(worker, browser)
@@ -108,9 +108,9 @@ def live(browser):
                     sender.join()
 
 
-def keep_sending(site, groups, streams, stop):
+def keep_sending(site, groups, streams, pace, stop):
     began, tick = time.monotonic(), 0
-    while not stop.wait(began + tick - time.monotonic()):
+    while not stop.wait(began + pace * tick - time.monotonic()):
         send(site, HISTORY + tick, groups, streams)
         tick += 1
 

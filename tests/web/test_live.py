@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from comove.kafka.published.mirror import Mirror
+from comove.pipeline.warm import warm_up
 from comove.settings import load_settings
 from comove.web.desk import Desk
 from support.deployment import Deployment
@@ -25,6 +26,7 @@ SETTINGS = {"cluster__window": 40, "align__grace": "0s", "page__listen": "127.0.
 @pytest.fixture(scope="module")
 def site(kafka, tmp_path_factory):
     """Two workers and a sidecar. The first worker's page has been open since before there was any input."""
+    warm_up(load_settings().timing(tick=1))  # so that no worker that is waited for has to compile
     with closing(Deployment(kafka, tmp_path_factory.mktemp("page"))) as site:
         site.settings |= SETTINGS
         site.create(partitions=1)
@@ -32,12 +34,12 @@ def site(kafka, tmp_path_factory):
         site.start("outliers")
         site.pages = list(map(page_of, workers))
         assert ask(site.pages[0], "/api/groups") == (200, {"total": 0, "groups": []})
-        for start in 0, 45:
+        for start in 0, 45, 90:
             site.send(fleet(45, MANY, start=START + 1000 * start, seed=start), key="group")
             send(site, ODD, range(start, start + 45))
             for group in MANY:
                 assert ask(site.pages[0], "/api/families", group=group)[0] == 200
-        wait_until(lambda: site.table("models").get(ODD, {}).get("ts") == START + 89_000)
+        wait_until(lambda: site.table("models").get(ODD, {}).get("ts") == START + 129_000)
         yield site
 
 
@@ -60,7 +62,7 @@ def test_every_worker_gives_what_the_topics_hold(site):
         return first[1]
 
     groups = both("/api/groups")["groups"]
-    assert groups[0] == {"group": ODD, "ts": START + 89_000, "streams": 23, "families": 2, "firing": 1}
+    assert groups[0] == {"group": ODD, "ts": START + 134_000, "streams": 23, "families": 2, "firing": 1}
     assert {summary["group"] for summary in groups} == {ODD, *MANY}
     for group in ODD, *MANY[:3]:
         clusters = both("/api/clusters", group=group, limit=10_000)["clusters"]
@@ -158,6 +160,17 @@ def test_the_page_follows_the_worker_until_it_is_paused(site, tab):
     tab.get_by_role("button", name="Paused").click()
     expect(tab.locator("#timeline")).to_contain_text("30 ticks, ")
     assert all(url.startswith((site.pages[1], "data:")) for url in tab.requested)
+
+
+def test_a_retired_group_goes_and_starts_afresh(kafka, tmp_path):
+    with closing(Deployment(kafka, tmp_path)) as site:
+        site.create(partitions=1)
+        site.pages = [page_of(site.start(**SETTINGS, align__group_ttl="3s").ready())]
+        for ticks in range(20), range(50, 60):
+            send(site, "brief", ticks)
+            _, timeline = ask(site.pages[0], "/api/picture", group="brief", kind="timeline")
+            assert (timeline["ticks"], timeline["cluster_count"]) == (len(ticks), 2)
+            wait_until(lambda: ask(site.pages[0], "/api/groups")[1]["total"] == 0)
 
 
 def test_a_page_that_cannot_read_leaves_the_worker_running(site):

@@ -6,17 +6,7 @@ from hashlib import sha256
 from importlib.resources import files
 
 _STYLES = "vendor/uPlot.min.css", "page.css"
-_SCRIPTS = (
-    "dom.js",
-    "words.js",
-    "sources.js",
-    "bands.js",
-    "chart.js",
-    "timeline.js",
-    "details.js",
-    "search.js",
-    "app.js",
-)
+_SCRIPTS = "dom words sources bands canvas panel charts groups timeline details search app"  # in this order
 
 
 def policy(live: bool) -> str:
@@ -43,7 +33,7 @@ def _style() -> str:
 @cache
 def _script() -> str:
     library = f"/* uPlot\n{_read('vendor/uPlot.LICENSE')}*/\n{_read('vendor/uPlot.iife.min.js')}"
-    return "\n".join(['"use strict";', library, *map(_read, _SCRIPTS)])
+    return "\n".join(['"use strict";', library, *(_read(f"{name}.js") for name in _SCRIPTS.split())])
 
 
 def _read(name: str) -> str:

@@ -54,6 +54,9 @@ class Census:
                 self.groups[group] = Latest(last.tick + 1, last.ts, last.streams)
             else:
                 self.groups.pop(group, None)
+        for gone in self.episodes.keys() - self.groups.keys():
+            if not self.episodes[gone].firing:
+                del self.episodes[gone]
         self._positions = {topic: max(at, ends[topic]) for topic, at in self._positions.items()}
         return ends
 
@@ -63,7 +66,8 @@ class Census:
             yield Summary(group, latest.ts, latest.size, len(self._families.get(group, ())), firing)
 
     def lives(self, group: str) -> list[Life]:
-        return [Life(msgspec.json.decode(message, type=Family)) for message in self._families[group].values()]
+        messages = self._families.get(group, {}).values()
+        return [Life(msgspec.json.decode(message, type=Family)) for message in messages]
 
     def _note_family(self, record: Message) -> None:
         key = record.key() or b""
@@ -71,4 +75,6 @@ class Census:
             self._group_of[key] = group = msgspec.json.decode(message, type=_OfGroup).group
             self._families[group][key] = message
         elif key in self._group_of:
-            del self._families[self._group_of.pop(key)][key]
+            del self._families[group := self._group_of.pop(key)][key]
+            if not self._families[group]:
+                del self._families[group]

@@ -42,7 +42,7 @@ class Library:
     def pictures(self, group: str) -> Pictures:
         census = self._shards.get(self._shard(group))
         ends = census.catch_up()
-        for _ in range(2 if group in census.groups else 0):
+        for _ in range(2 if group in census.groups else 0):  # the second time, afresh
             with suppress(Outdated):
                 return self._groups.get(group).pictures(census, ends)
             self._groups.forget(group)

@@ -70,7 +70,7 @@ class Log:
     def _events(self) -> Iterator[Message]:
         heard = time.monotonic()
         while time.monotonic() < heard + 2 * TIMEOUT:
-            if events := self._consumer.consume(200, 0) or self._consumer.consume(1, 0.1):
-                yield from events
+            if (event := self._consumer.poll(0.1)) is not None:  # one at a time, as a slice may be large
+                yield event
                 heard = time.monotonic()
         raise KafkaException(KafkaError(KafkaError._TIMED_OUT))

@@ -8,6 +8,7 @@ class App {
   #turn = 0; // only the latest refresh may draw
   #paused = false;
   #pressed = false;
+  #shown = null;
   #usual = null; // what is shown of a group while nothing is chosen
 
   constructor(source) {
@@ -17,7 +18,8 @@ class App {
     addEventListener("hashchange", refresh);
     addEventListener("resize", () => this.#schedule(100, refresh));
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", refresh);
-    for (const type of ["pointerdown", "pointerup", "pointercancel", "contextmenu"]) addEventListener(type, () => (this.#pressed = type === "pointerdown"));
+    for (const type of ["pointerdown", "pointerup", "pointercancel", "contextmenu"])
+      addEventListener(type, () => (this.#pressed = type === "pointerdown"));
     byId("pause").addEventListener("click", () => this.#pause(!this.#paused));
     byId("pause").hidden = !source.isLive;
     this.#pause(false);
@@ -25,7 +27,8 @@ class App {
 
   /** One that nobody asked for gives way to a click that is under way, and to a pause. */
   async refresh(unasked = false) {
-    const turn = ++this.#turn, began = performance.now();
+    const turn = ++this.#turn,
+      began = performance.now();
     const isHeld = () => unasked && (this.#paused || this.#pressed || document.hidden);
     let problem = null;
     try {
@@ -36,7 +39,8 @@ class App {
     }
     if (turn !== this.#turn) return;
     Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
-    if (this.#source.isLive) this.#schedule(Math.max(REFRESH, 4 * (performance.now() - began)), () => this.refresh(true));
+    if (this.#source.isLive)
+      this.#schedule(Math.max(REFRESH, 4 * (performance.now() - began)), () => this.refresh(true));
   }
 
   #schedule(delay, work) {
@@ -46,7 +50,11 @@ class App {
 
   #pause(paused) {
     this.#paused = paused;
-    Object.assign(byId("pause"), { textContent: paused ? "Paused" : "Live", title: paused ? "Resume" : "Pause", ariaPressed: paused });
+    Object.assign(byId("pause"), {
+      textContent: paused ? "Paused" : "Live",
+      title: paused ? "Resume" : "Pause",
+      ariaPressed: paused,
+    });
     this.refresh(paused);
   }
 
@@ -54,13 +62,16 @@ class App {
   async #load(place) {
     const source = this.#source;
     if (place.group == null) {
-      const offset = Math.max(0, parseInt(place.offset) || 0), listed = await source.groups(offset, GROUPS_A_PAGE);
+      const offset = Math.max(0, parseInt(place.offset) || 0),
+        listed = await source.groups(offset, GROUPS_A_PAGE);
       if (listed.total === 1 && !location.hash) return this.#load({ group: listed.groups[0].group });
       return () => this.#open("groups", null, groupTable(listed, offset, source));
     }
-    const ask = (kind, id) => source.picture(place.group, kind, id).catch((error) => (error instanceof Absent ? error : Promise.reject(error)));
+    const ask = (kind, id) =>
+      source.picture(place.group, kind, id).catch((error) => (error instanceof Absent ? error : Promise.reject(error)));
     const view = await ask("timeline");
-    if (view instanceof Absent) return () => this.#open("groups", place.group, el("div", null, el("h1", null, "There is no such group")));
+    if (view instanceof Absent)
+      return () => this.#open("groups", place.group, el("div", null, el("h1", null, "There is no such group")));
     if (!Object.hasOwn(DETAILS, place.kind)) place = this.#usualPlace(view);
     const chosen = place.kind && (await ask(place.kind, place.id));
     const opened = place.kind === "family" ? chosen : place.family && (await ask("family", place.family));
@@ -68,15 +79,20 @@ class App {
       this.#open("group", place.group);
       fill(byId("timeline"), timeline(view, place, opened instanceof Absent ? null : opened, source));
       showDetail(chosen, place, view.rules, source.isLive);
-      if (this.shown !== href(place)) byId("timeline").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-      this.shown = href(place);
+      if (this.#shown !== href(place))
+        byId("timeline").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+      this.#shown = href(place);
     };
   }
 
   /** The strongest family, which then stays while it lasts. */
   #usualPlace({ group, families, alerts }) {
-    const places = [...families.map(({ id }) => ({ group, kind: "family", id })), ...alerts.map(({ id }) => ({ group, kind: "alert", id }))];
-    const kept = places.find((place) => place.id !== NO_FAMILY && href(place) === this.#usual) ?? places[0] ?? { group };
+    const places = [
+      ...families.map(({ id }) => ({ group, kind: "family", id })),
+      ...alerts.map(({ id }) => ({ group, kind: "alert", id })),
+    ];
+    const kept = places.find((place) => place.id !== NO_FAMILY && href(place) === this.#usual) ??
+      places[0] ?? { group };
     this.#usual = href(kept);
     return kept;
   }

@@ -22,7 +22,8 @@ const present = (children) => children.flat(Infinity).filter((child) => child !=
 function fill(parent, ...children) {
   const fresh = el("div", null, children);
   const old = parent.childNodes;
-  if (old.length === fresh.childNodes.length && [...old].every((node, i) => node.isEqualNode(fresh.childNodes[i]))) return;
+  if (old.length === fresh.childNodes.length && [...old].every((node, i) => node.isEqualNode(fresh.childNodes[i])))
+    return;
   const focused = parent.contains(document.activeElement) && document.activeElement.href;
   const inner = parent.querySelector(".clusters");
   const [family, scrolled] = [inner?.dataset.family, inner?.scrollTop];

@@ -3,21 +3,28 @@
 const MATCHES = 30;
 
 function startSearch(source) {
-  const box = byId("search"), list = byId("found");
-  let timer, asking = Promise.resolve();
+  const box = byId("search"),
+    list = byId("found");
+  let timer,
+    asking = Promise.resolve();
 
   async function look() {
     const text = box.value;
     list.hidden ||= !text;
     if (!text) return;
-    const { groups, streams, error } = await source.search(text, MATCHES).catch((error) => ({ groups: [], streams: [], error }));
+    const { groups, streams, error } = await source
+      .search(text, MATCHES)
+      .catch((error) => ({ groups: [], streams: [], error }));
     if (text !== box.value) return;
     const match = (to, name, where) => el("a", { href: to }, el("bdi.cut", null, name), el("small.cut", null, where));
     const matches = [
       ...groups.map((group) => [group, match(href({ group }), group, "group")]),
       ...streams.map(({ group, stream }) => [stream, match(streamHref(group, stream), stream, named(group))]),
     ].sort(([a], [b]) => a.length - b.length);
-    fill(list, matches.length ? matches.map(([, link]) => link) : el("p", null, error?.message ?? "No name has that in it."));
+    fill(
+      list,
+      matches.length ? matches.map(([, link]) => link) : el("p", null, error?.message ?? "No name has that in it."),
+    );
     list.hidden = false;
   }
 
@@ -28,7 +35,8 @@ function startSearch(source) {
 
   box.addEventListener("input", () => lookSoon(120));
   byId("finder").addEventListener("keydown", async (event) => {
-    const links = [box, ...list.querySelectorAll("a")], move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const links = [box, ...list.querySelectorAll("a")],
+      move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (move) {
       event.preventDefault();
       links[links.indexOf(event.target) + move]?.focus();

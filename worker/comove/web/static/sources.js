@@ -38,10 +38,13 @@ class Report {
   }
 
   async search(q, limit) {
-    const text = q.toLowerCase(), matches = (name) => name.toLowerCase().includes(text);
+    const text = q.toLowerCase(),
+      matches = (name) => name.toLowerCase().includes(text);
     const order = (a, b) => a.length - b.length || (a > b) - (a < b);
     const groups = this.index.groups.map((summary) => summary.group);
-    const streams = groups.flatMap((group, i) => this.index.streams[i].filter(matches).map((stream) => ({ group, stream })));
+    const streams = groups.flatMap((group, i) =>
+      this.index.streams[i].filter(matches).map((stream) => ({ group, stream })),
+    );
     return {
       groups: groups.filter(matches).sort(order).slice(0, limit),
       streams: streams.sort((a, b) => order(a.stream, b.stream)).slice(0, limit),
@@ -62,7 +65,8 @@ class Report {
 }
 
 function unpack(element) {
-  const text = atob(element.textContent), bytes = new Uint8Array(text.length);
+  const text = atob(element.textContent),
+    bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
@@ -70,7 +74,13 @@ function unpack(element) {
 /** A chart's values, as a worker would have sent them. */
 function fromTiles({ first, last, streams, others }, tiles) {
   const met = tiles.filter(({ times }) => times[0] <= last && first <= times.at(-1));
-  const cut = (row) => met.flatMap((tile) => row(tile).filter((_, i) => first <= tile.times[i] && tile.times[i] <= last));
-  const lines = (kind) => [...streams, ...others].map((stream) => cut((tile) => tile[kind][tile.streams.indexOf(stream)]));
-  return { times: cut((tile) => tile.times), reported: lines("reported"), compared: met[0].compared && lines("compared") };
+  const cut = (row) =>
+    met.flatMap((tile) => row(tile).filter((_, i) => first <= tile.times[i] && tile.times[i] <= last));
+  const lines = (kind) =>
+    [...streams, ...others].map((stream) => cut((tile) => tile[kind][tile.streams.indexOf(stream)]));
+  return {
+    times: cut((tile) => tile.times),
+    reported: lines("reported"),
+    compared: met[0].compared && lines("compared"),
+  };
 }

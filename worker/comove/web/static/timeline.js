@@ -1,28 +1,4 @@
-// The list of groups, and a group's timeline of families, clusters and alerts.
-
-const GROUPS_A_PAGE = 100;
-
-function groupTable({ total, groups }, offset, source) {
-  if (!total) {
-    const why = source.isLive ? "A group appears here once its first tick has closed." : "The file has no tick.";
-    return el("div", null, el("h1", null, "No groups yet"), el("p", null, why));
-  }
-  const headings = ["Group", "Streams", "Families", source.isLive ? "Alerts firing" : "Alerts", "Latest tick (UTC)"];
-  const row = ({ group, streams, families, firing, ts }) => {
-    const cells = [whole(streams), whole(families), firing ? el("span.tag.alarm", null, whole(firing)) : "0", moment(ts)];
-    return el("tr", null, el("td.cut", null, el("a", { href: href({ group }) }, named(group))), cells.map((cell) => el("td", null, cell)));
-  };
-  const turn = (to, text) => 0 <= to && to < total && [" · ", el("a", { href: href({ offset: to }) }, text)];
-  return el(
-    "div",
-    null,
-    el("h1", null, count(total, "group")),
-    el("p", null, "Streams are compared within their group. Those with alerts and families come first."),
-    el("table", null, el("thead", null, el("tr", null, headings.map((text) => el("th", null, text)))), el("tbody", null, groups.map(row))),
-    total > GROUPS_A_PAGE &&
-      el("p", null, `${whole(offset + 1)} to ${whole(offset + groups.length)}`, turn(offset - GROUPS_A_PAGE, "previous"), turn(offset + GROUPS_A_PAGE, "next")),
-  );
-}
+// A group's timeline of families, clusters and alerts.
 
 /** `opened` is the view of the family that is open, if one is. */
 function timeline(view, place, opened, source) {
@@ -33,48 +9,90 @@ function timeline(view, place, opened, source) {
   const row = (tag, to, attributes, label, facts, bars) => {
     const current = place.kind === to.kind && place.id === to.id ? "true" : null;
     const strip = el("svg", { viewBox: "0 0 1000 1", preserveAspectRatio: "none", "aria-hidden": true }, bars);
-    return el(tag, { href: href({ group, ...to }), "aria-current": current, ...attributes }, el("div", null, el("span.cut", null, label), facts), strip);
+    return el(
+      tag,
+      { href: href({ group, ...to }), "aria-current": current, ...attributes },
+      el("div", null, el("span.cut", null, label), facts),
+      strip,
+    );
   };
   const track = () => bar("rect.life", first, until);
 
   const clusterRow = (c) => {
-    const facts = [c.growing && source.isLive && el("span.tag.good", null, "now"), el("small", null, `${count(c.size, "stream")} · ${count(c.ticks, "tick")}`)];
-    return row("a.row.cluster", { family: opened.id, kind: "cluster", id: c.id }, {}, streamList(c), facts, [track(), bar("rect", c.start, c.end + until - last)]);
+    const facts = [
+      c.growing && source.isLive && el("span.tag.good", null, "now"),
+      el("small", null, `${count(c.size, "stream")} · ${count(c.ticks, "tick")}`),
+    ];
+    return row("a.row.cluster", { family: opened.id, kind: "cluster", id: c.id }, {}, streamList(c), facts, [
+      track(),
+      bar("rect", c.start, c.end + until - last),
+    ]);
   };
   const familyRow = (family) => {
-    const isLoose = family.id === NO_FAMILY, isOpen = opened?.id === family.id;
+    const isLoose = family.id === NO_FAMILY,
+      isOpen = opened?.id === family.id;
     const most = Math.max(...family.spans.map(([, , size]) => size));
     const bars = family.spans.map(([from, to, size]) => bar("rect", from, to, 0.25 + (0.75 * size) / most));
-    const facts = el("small", null, !isLoose && `${count(family.size, "stream")} · `, count(family.cluster_count, "cluster"));
+    const facts = el(
+      "small",
+      null,
+      !isLoose && `${count(family.size, "stream")} · `,
+      count(family.cluster_count, "cluster"),
+    );
     const label = isLoose ? "Clusters in no family" : streamList(family);
     const hidden = isOpen ? opened.cluster_count - opened.clusters.length : 0;
     return [
-      row("a.row.family", { kind: "family", id: family.id }, { "aria-expanded": isOpen }, label, facts, [bar("rect.life", family.since ?? first, family.until ?? until), bars]),
-      isOpen && el("div.clusters", { "data-family": family.id }, opened.clusters.map(clusterRow), hidden > 0 && el("p", null, `and ${whole(hidden)} weaker or nearly the same`)),
+      row("a.row.family", { kind: "family", id: family.id }, { "aria-expanded": isOpen }, label, facts, [
+        bar("rect.life", family.since ?? first, family.until ?? until),
+        bars,
+      ]),
+      isOpen &&
+        el(
+          "div.clusters",
+          { "data-family": family.id },
+          opened.clusters.map(clusterRow),
+          hidden > 0 && el("p", null, `and ${whole(hidden)} weaker or nearly the same`),
+        ),
     ];
   };
   const alertRow = (alert) => {
     const facts = [alert.until == null && el("span.tag.alarm", null, "firing"), el("small", null, alert.kind)];
-    return row("a.row.alert", { kind: "alert", id: alert.id }, {}, named(alert.stream), facts, [track(), bar("rect", alert.since, alert.until ?? until)]);
+    return row("a.row.alert", { kind: "alert", id: alert.id }, {}, named(alert.stream), facts, [
+      track(),
+      bar("rect", alert.since, alert.until ?? until),
+    ]);
   };
   const axis = () => {
     const shown = marks(first, last, 6).filter(([ts]) => share(ts) < 0.89);
-    return el("div.axis", null, shown.map(([ts, text]) => el("small", { style: { left: `${100 * share(ts)}%` } }, text)));
+    return el(
+      "div.axis",
+      null,
+      shown.map(([ts, text]) => el("small", { style: { left: `${100 * share(ts)}%` } }, text)),
+    );
   };
-  const firstOf = (shown, total) => total > shown && el("p", null, `These are the first ${shown} of ${whole(total)}. Search finds any stream.`);
+  const firstOf = (shown, total) =>
+    total > shown && el("p", null, `These are the first ${shown} of ${whole(total)}. Search finds any stream.`);
 
   const ranked = view.families.filter((family) => family.id !== NO_FAMILY);
   const firing = view.alerts.filter((alert) => alert.until == null).length;
-  const families = view.rules && el(
-    "div",
-    null,
-    el("h2", null, "Families, strongest first"),
-    el("p.note", null, view.families.length ? "Blue is when members moved together; deeper, when more of them did." : "No cluster so far. comove tune finds settings that suit the data."),
-    view.families.length > 0 && axis(),
-    view.families.map(familyRow),
-    firstOf(ranked.length, view.family_count),
-    view.dropped > 0 && el("p", null, `Left out as too weak: ${count(view.dropped, "cluster")}.`),
-  );
+  const families =
+    view.rules &&
+    el(
+      "div",
+      null,
+      el("h2", null, "Families, strongest first"),
+      el(
+        "p.note",
+        null,
+        view.families.length
+          ? "Blue is when members moved together; deeper, when more of them did."
+          : "No cluster so far. comove tune finds settings that suit the data.",
+      ),
+      view.families.length > 0 && axis(),
+      view.families.map(familyRow),
+      firstOf(ranked.length, view.family_count),
+      view.dropped > 0 && el("p", null, `Left out as too weak: ${count(view.dropped, "cluster")}.`),
+    );
   const alerts = el(
     "div",
     null,
@@ -82,11 +100,15 @@ function timeline(view, place, opened, source) {
     view.alerts.length ? [axis(), view.alerts.map(alertRow)] : el("p.note", null, source.noAlerts),
     firstOf(view.alerts.length, view.alert_count),
   );
-  const figure = (tag, to, n, ...nouns) => el(tag, { href: to }, el("b", null, whole(n)), count(n, ...nouns).replace(/^\S+/, ""));
+  const figure = (tag, to, n, ...nouns) =>
+    el(tag, { href: to }, el("b", null, whole(n)), count(n, ...nouns).replace(/^\S+/, ""));
   const worst = view.alerts[0] && href({ group, kind: "alert", id: view.alerts[0].id });
   const figures = [
     figure("span", null, view.streams, "stream"),
-    view.rules && [figure("span", null, view.family_count, "family", "families"), figure("span", null, view.cluster_count, "cluster")],
+    view.rules && [
+      figure("span", null, view.family_count, "family", "families"),
+      figure("span", null, view.cluster_count, "cluster"),
+    ],
     worst && figure(firing ? "a.alarm" : "a", worst, view.alert_count, "alert"),
   ];
   return [

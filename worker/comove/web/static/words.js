@@ -1,6 +1,8 @@
 // Numbers, times and settings in words. Times are UTC.
 
-const MINUTE = 60_000, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
+const MINUTE = 60_000,
+  HOUR = 60 * MINUTE,
+  DAY = 24 * HOUR;
 const NO_FAMILY = "none";
 
 const whole = (n) => n.toLocaleString("en");
@@ -8,7 +10,10 @@ const number = (x) => String(Number(x.toPrecision(6)));
 const count = (n, one, many = `${one}s`) => `${whole(n)} ${n === 1 ? one : many}`;
 
 function moment(ts) {
-  return new Date(ts).toISOString().replace("T", " ").replace(/( 00:00:00\.000|:00\.000|\.000)?Z$/, "");
+  return new Date(ts)
+    .toISOString()
+    .replace("T", " ")
+    .replace(/( 00:00:00\.000|:00\.000|\.000)?Z$/, "");
 }
 
 function period(from, to) {
@@ -18,7 +23,8 @@ function period(from, to) {
 
 /** A mark on an axis whose marks are `step` apart. */
 function mark(ts, step) {
-  const date = new Date(ts), clock = date.toISOString().slice(11, 23);
+  const date = new Date(ts),
+    clock = date.toISOString().slice(11, 23);
   const day = (options) => date.toLocaleDateString("en-GB", { timeZone: "UTC", ...options });
   if (step >= 360 * DAY) return day({ year: "numeric" });
   if (step >= 28 * DAY) return day({ month: "short", year: "numeric" });
@@ -31,7 +37,9 @@ function marks(first, last, most) {
   const seconds = [1, 2, 5, 10, 15, 30];
   const steps = [1, 5, 20, 100, 250, ...seconds.map((n) => n * 1000), ...seconds.map((n) => n * MINUTE)];
   steps.push(...[1, 2, 3, 6, 12, 24, 48, 168, 336].map((n) => n * HOUR));
-  const least = (last - first) / most, step = steps.find((length) => length >= least), found = [];
+  const least = (last - first) / most,
+    step = steps.find((length) => length >= least),
+    found = [];
   if (step) {
     for (let ts = Math.ceil(first / step) * step; ts <= last; ts += step) found.push([ts, mark(ts, step)]);
     return found;
@@ -44,13 +52,18 @@ function marks(first, last, most) {
   return found;
 }
 
-const streamList = ({ streams, size }) => [streams.map((stream, i) => [i ? ", " : null, named(stream)]), size > streams.length && ", …"];
+const streamList = ({ streams, size }) => [
+  streams.map((stream, i) => [i ? ", " : null, named(stream)]),
+  size > streams.length && ", …",
+];
 
 /** What the lines are, if they are not the reported values. */
 function comparedAs(rules) {
   const what = { value: "values", change: "changes", relative_change: "relative changes" }[rules.compare];
   const from = rules.compare === "value" ? "" : " from tick to tick";
-  return what + from + (rules.scale ? `, in units of each stream’s root mean square over ${count(rules.scale, "tick")}` : "");
+  return (
+    what + from + (rules.scale ? `, in units of each stream’s root mean square over ${count(rules.scale, "tick")}` : "")
+  );
 }
 
 function clusterMeans(rules) {
