@@ -1,9 +1,14 @@
 """A simulated server room: hosts of one service share its load, and now and then one goes its own way."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from itertools import count
+from threading import Event
 
 import numpy as np
+
+from comove.durations import SECOND
+from comove.kafka.feed import Reading
 
 GROUP = "servers"
 SERVICES = {"web": 8, "db": 7, "cache": 7, "batch": 10}
@@ -12,6 +17,7 @@ _JITTER = {"batch": 3.0}  # points by which hosts differ at most; these take job
 _USUAL_JITTER = 0.4
 _STRAY_EVERY = 20  # ticks
 _STRAY_FOR = 30
+_HEAD_START = 14  # ticks sent at once, so that there is soon something to see
 
 
 def cpu_loads(seed: int | None = None) -> Iterator[dict[str, float]]:
@@ -30,3 +36,14 @@ def cpu_loads(seed: int | None = None) -> Iterator[dict[str, float]]:
         strays = {host: back for host, back in strays.items() if back > tick}
         loads[list(strays)] += 20
         yield dict(zip(names, loads.clip(0, 100).round(1).tolist(), strict=True))
+
+
+def live_readings(stop: Event, groups: Iterable[str] = (GROUP,)) -> Iterator[Reading]:
+    """A server room for each group, a tick a second by the clock, until `stop` is set."""
+    rooms = {group: cpu_loads() for group in groups}
+    for second in count(int(time.time()) - _HEAD_START):
+        if stop.wait(second - time.time()):
+            return
+        for group, room in rooms.items():
+            for host, load in next(room).items():
+                yield group, host, second * SECOND, load
