@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -6,14 +8,31 @@ from support import brokers  # noqa: E402
 
 
 def pytest_addoption(parser):
-    parser.addoption("--require-kafka", action="store_true", help="fail where broker tests would be skipped")
+    parser.addoption(
+        "--require-kafka", action="store_true", help="fail where a test lacks Kafka or a program"
+    )
     parser.addoption("--soak", type=int, metavar="SEED", help="run the fault tests at full length")
 
 
 @pytest.fixture(scope="session")
-def java(request):
+def give_up(request):
+    """For a test that lacks an outside program."""
+    return pytest.fail if request.config.getoption("--require-kafka") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def program(give_up):
+    """Gives the path of the first of these programs that is installed."""
+
+    def find(*names):
+        return next(filter(None, map(shutil.which, names)), None) or give_up(f"this test needs {names[0]}")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def java(give_up):
     if not brokers.java_runs():
-        give_up = pytest.fail if request.config.getoption("--require-kafka") else pytest.skip
         give_up("this test needs Apache Kafka: install Java 17 or later and Maven (Docker serves for most)")
 
 

@@ -1,0 +1,52 @@
+"""Compile the kernels of the worker and the sidecar, by running both until they have raised an alert."""
+
+from collections.abc import Iterator
+from itertools import islice
+from threading import Event
+
+from comove.cli.main import run_and_exit
+from comove.cli.service import run_until_signalled
+from comove.demo import fleet
+from comove.demo.embedded import PARTITIONS, EmbeddedBroker
+from comove.durations import SECOND
+from comove.kafka.feed import Reading, feed
+from comove.kafka.follow import follow
+from comove.kafka.sidecar.service import Sidecar
+from comove.kafka.topics import Topics
+from comove.kafka.worker.service import Worker
+from comove.settings import Settings
+
+PREPARED = {"compare": "relative_change", "scale": 5, "only_above": 0, "min_move": 0, "hold": 1}
+FLAGS = {
+    "partitions": PARTITIONS,
+    "align": {"idle_timeout": "1s"},
+    "cluster": {"alpha": 1},
+    "groups": {"prepared": {"cluster": PREPARED}},
+}
+
+
+def readings() -> Iterator[Reading]:
+    """Enough groups for several shards."""
+    for tick, loads in enumerate(islice(fleet.cpu_loads(seed=0), 100)):
+        for group in "a", "b", "c", "prepared":
+            yield from ((group, host, tick * SECOND, load) for host, load in loads.items())
+
+
+def warm(settings: Settings) -> None:
+    feed(settings, readings())
+    stop = Event()
+    services = Worker(settings, stop), Sidecar(settings, stop)
+
+    def until_an_alert() -> None:
+        next(filter(None, follow(settings, [Topics(settings.name).alerts], True, stop)))
+
+    try:
+        run_until_signalled(stop, until_an_alert, *(service.run for service in services))
+    finally:
+        for service in services:
+            service.raise_failure()
+
+
+if __name__ == "__main__":
+    broker = EmbeddedBroker()
+    run_and_exit(warm, None, FLAGS | {"kafka": {"bootstrap.servers": broker.address}})

@@ -1,0 +1,139 @@
+"""docker-compose.yml, run as local processes: all but Grafana, whose queries the tests ask themselves."""
+
+import json
+import math
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+import pytest
+import yaml
+
+from support import image
+from support.compose import SERVICES, Project
+from support.waiting import wait_until
+
+AT_A_START = {  # these rules may be pending
+    "ComoveNotReady",
+    "ComoveRebalancingOften",
+    "ComoveShardsWithoutOwner",
+    "ComoveTargetDown",
+    "ComoveWorkerAbsent",
+}
+TELL_KERNELS = {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
+
+
+def kernels(output):
+    return set(re.findall(r"\[cache\] data (?:loaded from|saved to) '(.*?)'", output))
+
+
+@pytest.fixture(scope="module")
+def warmed():
+    """The kernels that the image's build compiles."""
+    command = [sys.executable, image.FOLDER / "warm.py"]
+    return kernels(subprocess.check_output(command, env=os.environ | TELL_KERNELS, text=True))
+
+
+@pytest.fixture(scope="module")
+def stack(request, java, program, tmp_path_factory):
+    """The second worker joins once there is state for it to take over."""
+    program("prometheus"), program("wget")
+    if sys.platform != "linux":
+        pytest.skip("this test needs Linux's many loopback addresses")
+    with closing(Project(tmp_path_factory.mktemp("compose"), worker=2)) as project:
+        first, second = project.containers["worker"]
+        (kafka,), (fleet,), (sidecar,), (prometheus,) = map(
+            project.containers.get, ["kafka", "fleet", "sidecar", "prometheus"]
+        )
+        kafka.start()
+        request.getfixturevalue("warmed")  # so that no service has to compile
+        for container in fleet, first, sidecar, prometheus:
+            container.start(**TELL_KERNELS)
+        for container in first, sidecar, prometheus:
+            container.healthy()
+        wait_until(lambda: ask(project, "sum(comove_families) > 0"))
+        second.start(**TELL_KERNELS).healthy()
+        yield project
+        print(*(c.log for c in project if c.process and c.name != "kafka"), sep="\n")
+
+
+def provisioned(project, kind):
+    (grafana,) = project.containers["grafana"]
+    (file,) = grafana.path(f"/etc/grafana/provisioning/{kind}").iterdir()
+    return yaml.safe_load(grafana.local(file.read_text()))
+
+
+def api(project, path, **parameters):
+    (source,) = provisioned(project, "datasources")["datasources"]
+    with urlopen(f"{source['url']}/api/v1/{path}?{urlencode(parameters)}") as response:
+        return json.load(response)["data"]
+
+
+def ask(project, query):
+    """The numbers that a query gives now."""
+    values = (float(series["value"][1]) for series in api(project, "query", query=query)["result"])
+    return list(filter(math.isfinite, values))
+
+
+def test_every_query_of_every_panel_returns_data(stack):
+    (provider,) = provisioned(stack, "dashboards")["providers"]
+    files = list(Path(provider["options"]["path"]).iterdir())
+    home = SERVICES["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+    assert len(files) == 2 and stack.containers["grafana"][0].path(home) in files
+    empty = set()
+    for dashboard in (json.loads(file.read_text()) for file in files):
+        _, jobs = dashboard["templating"]["list"]
+        metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", jobs["query"]).groups()
+        values = api(stack, f"label/{label}/values", **{"match[]": metric})
+        assert values == ["comove-sidecar", "comove-worker"]
+        for panel in filter(lambda panel: panel["type"] != "row", dashboard["panels"]):
+            assert panel["targets"]
+            for query in (target["expr"] for target in panel["targets"]):
+                empty.add(query.replace("$job", jobs["allValue"]).replace("$__rate_interval", "20s"))
+    until = time.monotonic() + 90
+    while (empty := {query for query in empty if not ask(stack, query)}) and time.monotonic() < until:
+        time.sleep(1)
+    assert not empty
+
+
+def test_the_workers_share_the_shards_and_no_rule_objects(stack):
+    wait_until(lambda: ask(stack, 'comove_shards{job="comove-worker"}') == [3, 3])
+    wait_until(lambda: ask(stack, "sum(comove_groups)") == [4])
+    assert ask(stack, "sum(comove_dead_letters_total)") == [0]
+
+    def rules():
+        return api(stack, "rules")["groups"][0]["rules"]
+
+    wait_until(lambda: all(rule["health"] == "ok" for rule in rules()), every=0.5)
+    assert {rule["name"] for rule in rules() if rule.get("state", "inactive") != "inactive"} <= AT_A_START
+    named = {name for rule in rules() for name in re.findall(r"(?<![\w:\"])comove_\w+", rule["query"])}
+    assert [name for name in named if not ask(stack, name)] == []
+
+
+def test_each_worker_serves_the_page_on_the_published_port(stack):
+    (published,) = SERVICES["worker"]["ports"]
+
+    def groups(address):
+        with suppress(HTTPError), urlopen(f"http://{address}:{published.split(':')[-1]}/api/groups") as reply:
+            return json.load(reply)["total"]
+
+    wait_until(lambda: list(map(groups, stack.addresses("worker"))) == [4, 4])
+
+
+def test_the_image_has_every_kernel_that_was_needed(stack, warmed):
+    needed = kernels("".join(container.log for container in stack if container.process))
+    assert needed and needed <= warmed
+
+
+def test_the_containers_stop_when_asked(stack):
+    ours = [container for container in stack if "build" in SERVICES[container.name]]
+    for container in ours:
+        container.process.terminate()
+    assert [container.process.wait(30) for container in ours] == [0] * 4
