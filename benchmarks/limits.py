@@ -79,7 +79,9 @@ def flood(batches):
         ticks += close(now) if offset % 10 == 0 else 0
     ticks += sum(1 for _ in shard.close(np.full(len(shard.aligner.everything()), now + SECOND), fetch))
     seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{len(places) * BATCH:,} readings, {sum(refused):,} refused, {ticks} ticks: {seconds:.0f} s, {peak:.0f} MB"
+    return (
+        f"{sum(refused):,} of {len(places) * BATCH:,} refused, {ticks} ticks; {seconds:.0f} s, {peak:.0f} MB"
+    )
 
 
 if __name__ == "__main__":
