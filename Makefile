@@ -19,10 +19,19 @@ SEED ?= 1
 soak: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/kafka/test_faults.py --require-kafka --soak $(SEED) $(ARGS)
 
-# WORKLOADS is a folder with workloads.py and oracle.py; without it the engine is not timed.
-bench: $(VENV)/.installed-bench
+# WORKLOADS is a folder with workloads.py and oracle.py. Without it the engine is not timed, and Kafka gets noise.
+bench: $(VENV)/.installed-bench $(VENV)/frameworks/.installed
 	$(if $(WORKLOADS),$(BIN)/python benchmarks/engine.py $(WORKLOADS))
-	$(BIN)/python benchmarks/worker.py $(ARGS)
+	$(BIN)/python benchmarks/throughput.py --frameworks $(VENV)/frameworks/bin/python $(if $(WORKLOADS),--tools $(WORKLOADS))
+	$(BIN)/python benchmarks/worker.py latency failover
+	$(BIN)/python benchmarks/formats.py
+	$(BIN)/python benchmarks/commands.py
+
+# They need an older confluent-kafka than comove does.
+$(VENV)/frameworks/.installed: benchmarks/frameworks/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "comove needs Python 3.11 or later")'

@@ -147,7 +147,11 @@ def beside_the_bare_loop(args, label, given, frameworks=None):
                     job,
                 ]
                 with tempfile.TemporaryDirectory() as folder:
-                    show(f"{name}, {words}", float(subprocess.check_output(command, cwd=folder)), bare)
+                    show(
+                        f"{name}, {words}",
+                        float(subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL)),
+                        bare,
+                    )
     return rate
 
 

@@ -31,7 +31,8 @@ def from_environment(environment: Mapping[str, str]) -> Table:
         tables = [
             table if i == 1 and tables[0] == "GROUPS" else table.lower() for i, table in enumerate(tables)
         ]
-        entry: Table = {key.replace("_", ".") if tables in (["kafka"], ["registry"]) else key: value}
+        has_dots = tables in (["kafka"], ["registry"]) and key != "log_level"
+        entry: Table = {key.replace("_", ".") if has_dots else key: value}
         for table in reversed(tables):
             entry = {table: entry}
         given = merged(given, entry)
