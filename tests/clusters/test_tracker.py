@@ -35,6 +35,15 @@ def test_figure_2_of_the_paper():
     ]
 
 
+def test_a_data_frame_names_its_streams():
+    class Frame(list):
+        columns = ("z", "far", "a")
+
+    table = Frame([[1, 7, 1.0], [2, None, 2.0], [3, 9, 3.0]])
+    (cluster,) = find_clusters(table, alpha=0, min_streams=2, min_ticks=2)
+    assert (cluster.streams, cluster.start, cluster.end) == (("a", "z"), 0, 2)
+
+
 def test_a_remnant_keeps_its_history():
     tracker = Tracker(alpha=0, min_streams=2, min_ticks=2)
     told = story(tracker, a=[1, 1, 1, 1], b=[1, 1, 1, 1], c=[1, 1, 1, 9], d=[9, 9, 1, 1])

@@ -1,11 +1,8 @@
 """A group's clusters with their ids, and the deltas that tell how they change."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from hashlib import blake2b
 from itertools import chain, count
 
-import numpy as np
 from msgspec import Struct
 
 from comove.clusters.candidates import NEW
@@ -23,9 +20,9 @@ from comove.clusters.deltas import (
     Stream,
 )
 from comove.clusters.growth import Endings, Refused, Step
+from comove.clusters.ids import Ids
 from comove.clusters.rules import ClusterRules
 
-_ODD = 0x9E3779B97F4A7C15  # multiplying by an odd number maps 64-bit numbers one to one
 _TOO_WIDE = "too many sets of streams are within alpha: lower alpha, or raise min_streams, min_ticks or {}"
 _HINTS = {"slice_size": "the names and values of this tick do not fit in a record: split the group"}
 
@@ -51,7 +48,7 @@ class Answer:
         self.ended: defaultdict[int, list[Entry]] = defaultdict(list)
         self.times: dict[int, int] = {}  # of the window's ticks
         self._group, self._rules = group, rules
-        self._salt = int.from_bytes(blake2b(group.encode(), digest_size=8).digest())
+        self._ids = Ids(group)
         self._ended_count = self._ended_members = self._growing_members = 0
 
     def __len__(self) -> int:
@@ -124,7 +121,7 @@ class Answer:
         deltas: list[Delta] = []
         for entries, ended in (chain.from_iterable(self.ended.values()), True), (self.growing, False):
             for c in entries:
-                (c.id,) = self._ids(seq, [len(deltas)])
+                (c.id,) = self._ids.at(seq, [len(deltas)])
                 fields = (ts, c.id, c.start, c.end, c.ticks, len(c.streams), c.streams)
                 deltas.append(Born(self._group, seq + len(deltas), *fields))
                 if ended:
@@ -159,7 +156,10 @@ class Answer:
 
     def _grow(self, tick: int, ts: int, step: Step, deltas: list[Delta]) -> None:
         group, times, before, first_seq = self._group, self.times, self.growing, self.seq + len(deltas)
-        born = zip(self._ids(first_seq, step.born.rows), step.born.firsts, step.born.streams, strict=True)
+        if step.born.rows:
+            born = zip(
+                self._ids.at(first_seq, step.born.rows), step.born.firsts, step.born.streams, strict=True
+            )
         self.growing = growing = []
         self._growing_members = len(step.members)
         for seq, parent in enumerate(step.parents, first_seq):
@@ -173,10 +173,3 @@ class Answer:
                 c.ticks += 1
                 deltas.append(Expanded(group, seq, ts, c.id, c.start, ts, c.ticks, len(c.streams)))
             growing.append(c)
-
-    def _ids(self, seq: int, offsets: Sequence[int]) -> list[str]:
-        """The ids at these offsets from `seq`. No `seq` is used twice in a group, so no id is."""
-        if not offsets:
-            return []
-        numbers = (np.array(offsets, np.uint64) + (self._salt + seq) % 2**64) * _ODD
-        return numbers.astype(">u8").tobytes().hex(" ", 8).split()

@@ -26,12 +26,12 @@ def find_clusters(table: ArrayLike, alpha: float, **settings: Any) -> list[Clust
         raise InputError(
             f"a table has a row for each tick and a column for each stream, not {rows.ndim} axes"
         )
-    names = list(getattr(table, "columns", ()))
+    names = tuple(getattr(table, "columns", ()))
     if len(set(names)) < len(names):
         raise InputError("two columns of the table have the same name")
     tracker = Tracker(alpha, **{"window": max(len(rows), MAX_TICKS), **settings})
     for number, row in enumerate(rows):
-        deltas = tracker.update(dict(zip(names, row.tolist(), strict=True)) if names else row)
+        deltas = tracker.update_listed(names or None, row)
         if deltas and isinstance(refusal := deltas[0], Overflow):
             raise InputError(f"row {number} passes {refusal.limit}; {refusal.hint}")
     return sorted(tracker.clusters, key=lambda cluster: (cluster.start, cluster.streams))

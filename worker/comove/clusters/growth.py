@@ -109,6 +109,8 @@ class Growth:
 
 def _named(table: Ints, columns: Columns, names: AnyArray) -> list[Any]:
     """The table's rows as lists, with the streams' names in place of the last two, which bound `columns`."""
+    if not table.size:
+        return []
     *fields, lows, highs = table.tolist()
     flat = tuple(names.take(columns).tolist())
     return [*fields, [flat[lo:hi] for lo, hi in zip(lows, highs, strict=True)]]

@@ -79,11 +79,18 @@ class Tracker:
         None, NaN and infinities are missing. With fewer than two values the call is no tick, and changes
         nothing. `ts` is the tick's time in the deltas; by default it counts the calls from 0.
         """
-        streams: Sequence[Stream]
         if isinstance(values, Mapping):
-            streams, row = tuple(values), _floats(list(values.values()))
-        else:
-            streams = range(len(row := _floats(values)))
+            return self.update_listed(tuple(values), list(values.values()), ts)
+        return self.update_listed(None, values, ts)
+
+    def update_listed(
+        self, streams: Sequence[Stream] | None, values: ArrayLike | list[float | None], ts: int | None = None
+    ) -> list[Delta]:
+        """`update` with a value for each of `streams`, which spares a table a mapping for each row."""
+        row = _floats(values)
+        streams = range(len(row)) if streams is None else streams
+        if len(streams) != len(row):
+            raise InputError(f"there are {len(row)} values for {len(streams)} streams")
         ts = self._calls if ts is None else int(ts)
         if self._recent and ts < self.latest.ts:
             raise InputError(f"ts {ts} is before the last tick's, {self.latest.ts}")
