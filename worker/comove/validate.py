@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 
@@ -28,5 +28,14 @@ def validate(given: Mapping[str, Any], shape: type[Shape], where: str = "") -> S
     except msgspec.ValidationError as error:
         if match := re.fullmatch(r"(.*) - at `\$\.(\w+).*`", str(error), re.DOTALL):
             problem, key = match.groups()
+            if problem.startswith("Invalid enum value"):
+                problem = f"expected one of {', '.join(choices(get_type_hints(shape)[key]))}"
             raise SettingsError(f"{where}{key} cannot be {given[key]!r}: {problem}") from None
         raise SettingsError(f"{where}{error}") from None
+
+
+def choices(kind: Any) -> list[str]:
+    """The words that a type allows."""
+    return (
+        [kind] if isinstance(kind, str) else [choice for part in get_args(kind) for choice in choices(part)]
+    )

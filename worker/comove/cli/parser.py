@@ -11,6 +11,7 @@ from comove.files.options import FileOptions
 from comove.outliers.rules import OutlierRules
 from comove.payloads.options import Format
 from comove.pipeline.rules import AlignRules
+from comove.validate import choices
 
 _FILE = "CSV, JSON Lines or Parquet, compressed or not; - for standard input"
 
@@ -121,7 +122,7 @@ def _kafka(parser: ArgumentParser) -> None:
 
 
 def _format(parser: ArgumentParser) -> None:
-    _setting(parser, "--format", "input/format", "NAME", f"of the messages: {', '.join(_choices(Format))}")
+    _setting(parser, "--format", "input/format", "NAME", f"of the messages: {', '.join(choices(Format))}")
 
 
 def _listen(parser: ArgumentParser) -> None:
@@ -139,7 +140,7 @@ def _table(parser: ArgumentParser, table: str, shape: type[Struct], prefix: str 
         kind, meta = get_args(hints[field.name])
         default = format_duration(field.default) if shape is AlignRules else field.default
         description = meta.description + ("" if field.required or default is None else f" ({default})")
-        metavar = "DURATION" if shape is AlignRules else "|".join(_choices(kind)) or "X"
+        metavar = "DURATION" if shape is AlignRules else "|".join(choices(kind)) or "X"
         _setting(
             section,
             f"--{prefix}{field.name.replace('_', '-')}",
@@ -147,9 +148,3 @@ def _table(parser: ArgumentParser, table: str, shape: type[Struct], prefix: str 
             metavar,
             description,
         )
-
-
-def _choices(kind: Any) -> list[str]:
-    return (
-        [kind] if isinstance(kind, str) else [choice for part in get_args(kind) for choice in _choices(part)]
-    )

@@ -28,14 +28,15 @@ _MOST_FIELDS = 200
 
 
 def advice(payload: bytes, settings: InputSettings) -> str:
-    guessed = guess(payload)
-    if (guessed.get("format") == settings.format and len(guessed) == 1) or not guessed:
+    if (guessed := guess(payload)) is None:
+        return "it is in no format that comove knows (see docs/input.md)"
+    if guessed in ({}, {"format": settings.format}):
         return "check the paths under [input] (see docs/input.md)"
     lines = ", ".join(f"{key} = {orjson.dumps(value).decode()}" for key, value in guessed.items())
     return f"under [input], try {lines} (see docs/input.md)"
 
 
-def guess(payload: bytes) -> dict[str, Any]:
+def guess(payload: bytes) -> dict[str, Any] | None:
     if payload[:1] in (b"\0", b"\1"):
         return {"format": "registry"}
     with suppress(ValueError, RecursionError):
@@ -43,7 +44,7 @@ def guess(payload: bytes) -> dict[str, Any]:
     with suppress(ValueError):
         if (points := influx.parse(payload)) and isinstance(points[0], dict):
             return {"format": "influx"}
-    return {"format": "otlp"} if payload[:1] == b"\n" else {}
+    return {"format": "otlp"} if payload[:1] == b"\n" else None
 
 
 def _of_json(payload: bytes) -> dict[str, Any]:
