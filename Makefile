@@ -24,6 +24,7 @@ bench: $(VENV)/.installed-bench $(VENV)/frameworks/.installed
 	$(if $(WORKLOADS),$(BIN)/python benchmarks/engine.py $(WORKLOADS))
 	$(BIN)/python benchmarks/throughput.py --frameworks $(VENV)/frameworks/bin/python $(if $(WORKLOADS),--tools $(WORKLOADS))
 	$(BIN)/python benchmarks/worker.py latency failover
+	$(BIN)/python benchmarks/clients.py
 	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/commands.py
 

@@ -37,7 +37,9 @@ def run(*arguments):
     """Seconds, and peak megabytes."""
     began = time.perf_counter()
     peak = 0
-    with subprocess.Popen([sys.executable, "-m", "comove", *arguments], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "comove", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
         while process.poll() is None:
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             peak = int(found[1]) / 1024 if found else peak
@@ -60,9 +62,11 @@ def main():
             comove.find_clusters(table, **RULES)
             found = time.perf_counter()
             seconds, peak = run("replay", path, *FLAGS)
+            peers, tune = run("peers", path, *FLAGS)[0], run("tune", path)[0]
             print(
                 f"{ticks:,} x {streams:,}, {Path(path).stat().st_size / 1e6:,.0f} MB: replay {seconds:.1f} s "
-                f"in {peak:.0f} MB; parse {parsed - began:.1f} s; find_clusters {found - parsed:.3f} s"
+                f"in {peak:.0f} MB; parse {parsed - began:.1f} s; find_clusters {found - parsed:.3f} s; "
+                f"peers {peers:.1f} s; tune {tune:.1f} s"
             )
 
 
