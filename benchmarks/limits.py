@@ -13,7 +13,7 @@ import numpy as np
 
 from comove.clusters.rules import ClusterRules
 from comove.durations import HOUR, SECOND
-from comove.payloads.native import encode
+from comove.payloads.writing import encode
 from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.readings import Decoded, Readings
 from comove.pipeline.route import Pack, route

@@ -38,7 +38,7 @@ def otlp_request():
     resource = Resource({"host.name": "a", "telemetry.sdk.version": "1", "process.command_args": ["x"]})
     meter = MeterProvider([reader], resource).get_meter("scope")
     gauge = meter.create_gauge("load")
-    for core, value in enumerate([0.25, 0.0, float("nan"), float("-inf")]):
+    for core, value in enumerate([0.25, 0.0]):
         gauge.set(value, {"cpu.core": core})
     meter.create_counter("requests").add(2**40)
     meter.create_histogram("latency").record(1)
@@ -46,6 +46,13 @@ def otlp_request():
     for metric in request.resource_metrics[0].scope_metrics[0].metrics:
         for point in [*metric.gauge.data_points, *metric.sum.data_points]:
             point.time_unix_nano = T
+        if metric.name == "load":
+            for missing in (
+                {"as_double": float("nan")},
+                {"as_double": float("-inf")},
+                {"as_int": 1, "flags": 1},
+            ):
+                metric.gauge.data_points.add(**missing)
     return request
 
 

@@ -9,12 +9,9 @@ from comove.payloads.columns import shown
 
 _PLAIN = r"(?:[^\\,= \n]++|\\.)++"
 _VALUE = r'"(?:[^"\\]++|\\[\s\S])*+"|[^", \r\n]++'
-_POINT = re.compile(
-    rf"(?P<series>(?:[^\\ \n]++|\\.)++) ++(?P<fields>{_PLAIN}=(?:{_VALUE})(?:,{_PLAIN}=(?:{_VALUE}))*+)"
-    r"(?: ++(?P<time>-?[0-9]{1,19}))?[ \r]*+$",
-    re.MULTILINE,
-)
-_LINE = re.compile(rf"\s*+(?:#.*|{_POINT.pattern}|(?P<bad>.+)|\Z)", re.MULTILINE)
+_FIELDS = rf"{_PLAIN}=(?:{_VALUE})(?:,{_PLAIN}=(?:{_VALUE}))*+"
+# The series, the fields and the rest. As the rest is anything, no text is gone over twice.
+_LINE = re.compile(rf"\s*+(?:#.*|((?:[^\\ \n]++|\\.)++) ++({_FIELDS})|)(.*)")
 _FIELD = re.compile(rf"({_PLAIN})=({_VALUE})")
 _PART = re.compile(r"((?:[^\\,]++|\\.)*+)(?:,|\Z)")
 _TAG = re.compile(rf"({_PLAIN})=(.+)")
@@ -25,19 +22,20 @@ _SHORT = 300  # characters, of the series whose tags are remembered
 
 
 def parse(payload: bytes) -> list[Any]:
-    """A document for each line, or an InputError."""
+    """A document for each good line, and an InputError for the first bad one."""
     points: list[Any] = []
-    for series, fields, time, bad in _LINE.findall(str(payload, "utf-8")):
+    bad = ""
+    for series, fields, rest in _LINE.findall(str(payload, "utf-8")):
         try:
-            if bad:
-                raise ValueError(bad)
+            if rest and (not series or not rest[0].isspace()):
+                raise ValueError(rest)
             if series:
                 name, tags = (_remembered if len(series) <= _SHORT else _series)(series)
-                stamp = int(time) if time else None
+                stamp = int(rest) if rest.strip() else None
                 points.append({"name": name, "tags": tags, "fields": _fields(fields), "timestamp": stamp})
         except ValueError:
-            points.append(InputError(f"{shown(bad or f'{series} {fields}')} is not line protocol"))
-    return points
+            bad = bad or f"{series} {fields}{rest}".strip()
+    return [*points, InputError(f"{shown(bad)} is not line protocol")] if bad else points
 
 
 def _series(text: str) -> tuple[str, dict[str, str]]:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import orjson
 
 from comove.arrays import Floats, Ints
 from comove.errors import InputError
@@ -15,7 +14,6 @@ from comove.payloads.columns import distinct, shown, to_readings, to_times, to_v
 from comove.payloads.parsing import parse_all, parse_json, unreadable
 from comove.payloads.records import Payloads, Records, record_time
 from comove.pipeline.readings import DEFAULT_GROUP, MAX_NAME_LENGTH, Decoded
-from comove.pipeline.times import to_stamp
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 
@@ -64,10 +62,6 @@ def decode(payloads: Payloads, records: Records = ()) -> Decoded:
         keep &= ~np.isin(position, untimed)
     readings = to_readings(groups, group_of[position], streams, ts[position], values, keep)
     return Decoded(readings, position[keep], problems, len(tombstones))
-
-
-def encode(group: str, stream: str, ts: int, value: float) -> bytes:
-    return orjson.dumps({"group": group, "stream": stream, "ts": to_stamp(ts), "value": value})
 
 
 def _parse_slowly(payload: bytes, complain: partial[str]) -> Message:

@@ -13,7 +13,7 @@ from comove.kafka.topics import Topics
 from comove.kafka.worker import metrics
 from comove.kafka.worker.majority import Majority
 from comove.logs import warn_rarely
-from comove.payloads.native import encode
+from comove.payloads.writing import encode
 from comove.pipeline.limits import Excess
 from comove.pipeline.shard import Rejection, Shard
 
