@@ -9,7 +9,7 @@ screened pair by pair instead, and Bron and Kerbosch's method finishes what rema
 import numpy as np
 
 from comove.arrays import Bits, Columns, Indices
-from comove.clusters.candidates import Candidates, spend
+from comove.clusters.candidates import NEW, Candidates, add, spend
 from comove.clusters.cliques import add_cliques
 from comove.clusters.graph import MEMO_ROWS, connect, merge_twins
 from comove.clusters.ranks import BUCKET, MISSING, within_alpha
@@ -37,17 +37,19 @@ def search(recent: Indices, min_streams: int, start: int, found: Candidates) -> 
     top = int(count >= min_streams)
     while top and spend(found.tally, 0):
         top -= 1
-        lo, hi, depth = parts[top, 0], parts[top, 1], parts[top, 2]
-        while depth < ticks and within_alpha(sieve.waiting[lo:hi], recent[order[depth]]):
-            spend(found.tally, hi - lo)
-            depth += 1
+        lo, hi, done = parts[top, 0], parts[top, 1], parts[top, 2]
+        part = sieve.waiting[lo:hi]
+        depth = done + _ticks_together(part, recent, order[done:], found)
+        if depth == ticks and _ticks_together(part, recent, order[:done], found) == done:
+            add(found, part, len(part), start, NEW)
+            continue
         if hi - lo <= few or depth == ticks:
-            hi = lo + _peel(sieve.waiting[lo:hi], keys, min_streams, own_keys, found)
+            hi = lo + _peel(part, keys, min_streams, own_keys, found)
         if depth < ticks and hi - lo > max(min(few, _CROWD), _SMALL * (depth >= _DEEP)):
             spend(found.tally, 4 * (hi - lo))
             top = split(sieve, top, lo, hi, depth, recent[order[depth], BUCKET], min_streams)
         elif hi - lo >= min_streams:
-            _finish(sieve.waiting[lo:hi], recent, order, min_streams, start, found, scratch)
+            _finish(part[: hi - lo], recent, order, min_streams, start, found, scratch)
 
 
 @kernel
@@ -87,6 +89,16 @@ def _list_complete(recent: Indices, listed: Columns, lowest: Indices) -> int:
     for stream in range(streams):
         listed[np.uint64(count)] = stream
         count += lowest[stream] != MISSING
+    return count
+
+
+@subkernel
+def _ticks_together(part: Columns, recent: Indices, ticks: Indices, found: Candidates) -> int:
+    """At how many of these ticks, from the first on, the whole part is within alpha."""
+    count = 0
+    while count < len(ticks) and within_alpha(part, recent[ticks[count]]):
+        count += 1
+    spend(found.tally, count * len(part))
     return count
 
 
