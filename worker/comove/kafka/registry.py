@@ -11,7 +11,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from comove.errors import InputError, SettingsError
 from comove.kafka.clients import TIMEOUT
 from comove.kafka.errors import RegistryAway
-from comove.payloads.framed import Schema
+from comove.payloads.records import Schema
 
 _NO_SUCH_SCHEMA = 40403
 _REFUSALS = (401, 403)

@@ -7,17 +7,17 @@ from typing import Any
 import msgspec
 
 from comove.errors import InputError, SettingsError
-from comove.payloads import connect, influx, native, otlp
+from comove.payloads import connect, influx, native, otlp, telegraf
 from comove.payloads.documents import shape_of
 from comove.payloads.layout import Layout, Preset
 from comove.payloads.mapping import Mapping
 from comove.payloads.options import InputSettings
 from comove.payloads.parsing import Parser, parse_json, parser
-from comove.payloads.records import Decoder, Payloads
+from comove.payloads.records import Decoder, LookUp
 
 _METRIC = Preset(("tags.*",), ("name",), "timestamp", ("fields.*",), flat=("tags", "fields"), is_mixed=True)
 _OTLP = Preset(("resource.*", "attributes.*"), ("name",), "time", flat=("resource", "attributes"))
-PRESETS = {
+_PRESETS = {
     "telegraf": _METRIC,
     "influx": _METRIC,
     "prometheus": Preset(("labels.*",), ("labels.__name__",), "timestamp", flat=("labels",)),
@@ -29,12 +29,12 @@ PRESETS = {
 }
 
 
-def decoder(settings: InputSettings, look_up: Any = None) -> Decoder:
-    """`look_up` gives schemas to the format `registry`."""
+def decoder(settings: InputSettings, look_up: LookUp | None = None) -> Decoder:
+    """`look_up` is needed for the format `registry`."""
     if settings.is_native:
         return native.decode
-    layout = Layout(settings, PRESETS.get(settings.format, Preset()))
-    if settings.format == "registry":
+    layout = Layout(settings, _PRESETS.get(settings.format, Preset()))
+    if look_up:
         with needing("registry"):
             from comove.payloads.framed import Framed
         framed = Framed(look_up)
@@ -67,22 +67,8 @@ def _parser(name: str, layout: Layout) -> Parser:
     if name == "otlp":
         return _otlp_protobuf()
     if name == "telegraf":
-        return _telegraf
+        return telegraf.parse
     return parser(msgspec.json.Decoder(shape_of(layout.paths)).decode, parse_json)
-
-
-_json = parser(msgspec.json.Decoder().decode, parse_json)
-
-
-def _telegraf(payloads: Payloads) -> list[Any]:
-    """One metric, or a batch of them."""
-    return [
-        each if type(each) is not dict or "fields" in each else each.get("metrics", _NO_METRIC)
-        for each in _json(payloads)
-    ]
-
-
-_NO_METRIC = InputError("it has neither `fields` nor `metrics`, as Telegraf's JSON does")
 
 
 def _otlp_protobuf() -> Parser:

@@ -1,26 +1,16 @@
 """Messages in the Schema Registry's framing: a schema's id, and then Avro, Protobuf or JSON."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from comove.errors import InputError
 from comove.payloads import avro, protobuf
 from comove.payloads.parsing import parse_json, unreadable
-from comove.payloads.records import Payloads, Records, header
+from comove.payloads.records import LookUp, Payloads, Records, header
 
 _ID_BYTES = {b"\0": 5, b"\1": 17}  # by the first of them: a number, or a GUID
 _MOST_SCHEMAS = 1_000
-
-
-class Schema(NamedTuple):
-    kind: str  # AVRO, PROTOBUF or JSON
-    text: str
-    imports: dict[str, str]  # the text of each schema that it needs, before those that need it
-
-
-# Raises InputError if there is no such schema.
-LookUp = Callable[[int | UUID], Schema]
 
 
 class Framed:

@@ -1,29 +1,18 @@
 """Documents of any format to readings, by a layout. A bad reading costs only itself."""
 
 from collections.abc import Callable
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from msgspec import UNSET
 
-from comove.arrays import Bools, Floats, Indices, Ints
-from comove.payloads.columns import Fault, distinct, to_readings, to_times, to_values
+from comove.arrays import Indices, Ints
+from comove.payloads.cells import Cells, cells_of
+from comove.payloads.columns import Fault, distinct, to_readings, to_times
 from comove.payloads.layout import Layout
 from comove.payloads.naming import checked, escaped, filled, joined, name_parts
-from comove.payloads.paths import Path
 from comove.payloads.records import Payloads, Records, record_time
 from comove.payloads.rows import Rows, take
 from comove.pipeline.readings import DEFAULT_GROUP, MAX_NAME_LENGTH, Decoded, afford
-
-
-class _Cells(NamedTuple):
-    """The values in the rows, row after row."""
-
-    row: Ints
-    fields: list[str]
-    field: Indices  # a position in `fields`
-    value: Floats
 
 
 class Mapping:
@@ -36,9 +25,9 @@ class Mapping:
         self._layout, self._parse, self._parse_keys = layout, parse, parse_keys
 
     def decode(self, payloads: Payloads, records: Records = ()) -> Decoded:
-        layout, rows = self._layout, Rows(self._parse(payloads, records), records, self._parse_keys)
+        rows = Rows(self._parse(payloads, records), records, self._parse_keys)
         self._select(rows)
-        cells = self._wild_cells(rows) if layout.values[0].is_wild else self._named_cells(rows)
+        cells = cells_of(rows, self._layout)
         keep = np.isfinite(cells.value)
 
         def drop(cell: int, problem: str) -> None:
@@ -70,54 +59,7 @@ class Mapping:
                 if len(condition.path.arrays) == level:
                     rows.keep(condition.holds(rows.column(condition.path)))
 
-    def _named_cells(self, rows: Rows) -> _Cells:
-        paths = self._layout.values
-        afford(len(rows) * len(paths))
-        is_absent = np.zeros((len(rows), len(paths)), np.bool_)
-
-        def values(number: int, path: Path) -> Floats:
-            def fault(row: int, problem: str) -> None:
-                if column[row] is UNSET:
-                    is_absent[row, number] = True
-                else:
-                    rows.complain(row, f"`{path.text}`: {problem}")
-
-            return to_values(column := rows.column(path), fault)
-
-        table = np.column_stack([values(*each) for each in enumerate(paths)])
-        if is_absent.any():
-            is_empty = np.asarray(is_absent.all(axis=1))
-            table = table[~is_empty]
-            self._drop_empty(rows, is_empty)
-        fields = [str(path.keys[-1]) if path.keys else path.text for path in paths]
-        if len(set(fields)) < len(fields):
-            fields = [path.text for path in paths]
-        row = np.arange(len(rows)).repeat(len(paths))
-        return _Cells(row, fields, np.tile(np.arange(len(paths), dtype=np.int32), len(rows)), table.ravel())
-
-    def _wild_cells(self, rows: Rows) -> _Cells:
-        """What is no number is no value."""
-        (path,) = self._layout.values
-        objects = rows.column(path)
-        if set(map(type, objects)) != {dict}:
-            self._drop_empty(rows, np.array([type(each) is not dict for each in objects], np.bool_))
-            objects = rows.column(path)
-        counts = list(map(len, objects))
-        afford(sum(counts))
-        names, field = distinct(list(chain.from_iterable(objects)))
-        values = to_values(list(chain.from_iterable(map(dict.values, objects))), lambda *_: None)
-        row, used = np.arange(len(rows)).repeat(counts), self._layout.used[path]
-        is_value = np.array([name not in used for name in names], np.bool_)[field]
-        return _Cells(row[is_value], list(map(str, names)), field[is_value], values[is_value])
-
-    def _drop_empty(self, rows: Rows, is_empty: Bools) -> None:
-        if self._layout.needs_value:
-            wanted = " or ".join(f"`{path.text}`" for path in self._layout.values)
-            for row in np.flatnonzero(is_empty).tolist():
-                rows.complain(row, f"there is no {wanted}")
-        rows.keep(~is_empty)
-
-    def _streams(self, rows: Rows, cells: _Cells, drop: Fault) -> list[str]:
+    def _streams(self, rows: Rows, cells: Cells, drop: Fault) -> list[str]:
         layout = self._layout
         parts = name_parts(rows, layout.stream, layout.used)
         if layout.field_names_stream:
@@ -127,7 +69,7 @@ class Mapping:
         names = filled(joined(parts, "stream", rows.fault), rows.fault)
         return take(names, cells.row.tolist()) if layout.has_fields else names
 
-    def _groups(self, rows: Rows, cells: _Cells, drop: Fault) -> tuple[list[str], Indices]:
+    def _groups(self, rows: Rows, cells: Cells, drop: Fault) -> tuple[list[str], Indices]:
         layout = self._layout
         parts = name_parts(rows, layout.group, layout.used, layout.needs_group) or [[""] * len(rows)]
         if not layout.has_fields or layout.field_names_stream:
@@ -136,14 +78,10 @@ class Mapping:
 
         parts[-1] = escaped(parts[-1])
         prefixes, of_row = distinct(joined(parts, "group", rows.fault))
-        width = len(cells.fields)
-        pairs, of_cell = np.unique(
-            of_row[cells.row].astype(np.int64) * width + cells.field, return_inverse=True
-        )
-        before, after = (
-            take(prefixes, (pairs // width).tolist()),
-            take(cells.fields, (pairs % width).tolist()),
-        )
+        width = np.int64(len(cells.fields))
+        pairs, of_cell = np.unique(of_row[cells.row] * width + cells.field, return_inverse=True)
+        before = take(prefixes, (pairs // width).tolist())
+        after = take(cells.fields, (pairs % width).tolist())
         afford(len(pairs), before, after)
         names = [
             f"{prefix}/{field}" if prefix else field for prefix, field in zip(before, after, strict=True)

@@ -1,7 +1,8 @@
 """What a decoder is given."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+from uuid import UUID
 
 from comove.durations import MILLISECOND
 from comove.pipeline.readings import Decoded
@@ -23,6 +24,16 @@ class Record(Protocol):
 Payloads = Sequence[bytes | None]  # None is a tombstone
 Records = Sequence[Record]  # one for each payload, or none for the lines of a file
 Decoder = Callable[[Payloads, Records], Decoded]
+
+
+class Schema(NamedTuple):
+    kind: str  # AVRO, PROTOBUF or JSON
+    text: str
+    imports: dict[str, str]  # the text of each schema that it needs, before those that need it
+
+
+# Raises InputError if there is no such schema.
+LookUp = Callable[[int | UUID], Schema]
 
 
 def record_time(records: Records, at: int) -> int | None:
