@@ -126,17 +126,16 @@ def test_the_data_is_only_at_the_pages_own_port_and_names(site):
         assert "default-src 'none'" in response.headers["Content-Security-Policy"]
 
 
-def test_what_was_read_is_let_go_when_nobody_asks(site):
+def test_what_was_read_is_let_go_when_nobody_asks(site, request):
+    gc.disable()  # an idle worker may never collect
+    request.addfinalizer(gc.enable)
+
     def mirrors():
-        gc.collect()
         return sum(type(thing) is Mirror for thing in gc.get_objects())
 
     given = {"name": site.name, "partitions": 2, "kafka": {"bootstrap.servers": site.address}}
     desk = Desk(load_settings(flags=given | {"cluster": {"alpha": 0.5}}), kept_seconds=0.1)
-    with desk.library() as library:
-        library.pictures(ODD)
-        assert mirrors() == 1
-    del library
+    assert desk.ask(lambda library: library.pictures(ODD) and mirrors()) == b"1"
     wait_until(lambda: not mirrors())
 
 

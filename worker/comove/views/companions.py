@@ -8,7 +8,8 @@ from comove.views.scene import NotFound, Scene, View
 def companions(scene: Scene, stream: str, limit: int) -> View:
     """The streams that shared a cluster with it, by the number of the window's ticks at which they did."""
     history, clusters = scene.history, scene.clusters_with(stream)
-    if not len(clusters) and not _is_known(scene, stream):
+    families = [life.id for life in scene.lives.values() if stream in life.stays]
+    if not (len(clusters) or families or _is_known(scene, stream)):
         raise NotFound(f"the group {scene.group!r} has no stream {stream!r}")
 
     # In order of start, a cluster adds the ticks that lie past all that the member has had so far.
@@ -29,7 +30,7 @@ def companions(scene: Scene, stream: str, limit: int) -> View:
         "group": scene.group,
         "stream": stream,
         "ts": history.times[-1],
-        "families": scene.homes.get(stream, []),
+        "families": families,
         "total": len(found),
         "peers": [{"stream": name, "ticks": -most, "now": bool(now[n])} for most, name, n in closest[:limit]],
     }
@@ -39,8 +40,4 @@ def _is_known(scene: Scene, stream: str) -> bool:
     history = scene.history
     if stream not in history.numbers:
         return False
-    return (
-        stream in scene.homes
-        or stream in history.listed
-        or not np.isnan(history.table([stream], scene.window)).all()
-    )
+    return stream in history.listed or not np.isnan(history.table([stream], scene.window)).all()

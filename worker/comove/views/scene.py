@@ -76,15 +76,6 @@ class Scene:
         return spread(sorted(self.history.listed))
 
     @cached_property
-    def homes(self) -> dict[str, list[str]]:
-        """The ids of each stream's families."""
-        homes: dict[str, list[str]] = {}
-        for life in self.lives.values():
-            for stream in life.stays:
-                homes.setdefault(stream, []).append(life.id)
-        return homes
-
-    @cached_property
     def _by_member(self) -> tuple[Indices, Ints]:
         clusters = np.arange(len(self.clusters))
         members = self.members(clusters)

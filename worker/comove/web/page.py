@@ -60,9 +60,7 @@ def _handler(desk: Desk, hosts: set[str]) -> type[BaseHTTPRequestHandler]:
 
         def _answer(self, path: str, query: str) -> None:
             try:
-                ask = question(path, query)
-                with desk.library() as library:
-                    body = msgspec.json.encode(ask(library))
+                body = desk.ask(question(path, query))
             except InputError as error:
                 self._refuse(HTTPStatus.BAD_REQUEST, str(error))
             except NotFound as error:

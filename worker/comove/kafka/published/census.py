@@ -37,9 +37,9 @@ class Census:
         self._positions[topics.slices] = slices_from
 
     def catch_up(self) -> Offsets:
-        """Returns the committed ends of all the topics that the page reads."""
+        """Returns the committed ends of what it has read, and of the clusters."""
         topics, slices = self._topics, {}
-        ends = self._log.ends([*self._positions, topics.clusters, topics.models], self._shard)
+        ends = self._log.ends([*self._positions, topics.clusters], self._shard)
         for record in self._log.read(self._shard, self._positions, ends):
             if record.topic() == topics.slices:
                 slices[group_of(record.key() or b"")] = record.value()

@@ -31,7 +31,9 @@ class Library:
         self._settings, topics = settings, Topics(settings.name)
         self._log = log = Log(Clients(settings.kafka), f"{settings.name}.page")
         self._shards = _Recent[int, Census](lambda n: Census(log, topics, n), settings.partitions)
-        self._groups = _Recent[str, Mirror](lambda g: Mirror(log, settings, self._shard(g), g), _MOST_GROUPS)
+        self._groups = _Recent[str, Mirror](
+            lambda g: Mirror(log, settings, _shard(settings, g), g), _MOST_GROUPS
+        )
 
     def summaries(self) -> list[Summary]:
         return [summary for census in self._all() for summary in census.summaries()]
@@ -40,7 +42,7 @@ class Library:
         return {group: latest.streams for census in self._all() for group, latest in census.groups.items()}
 
     def pictures(self, group: str) -> Pictures:
-        census = self._shards.get(self._shard(group))
+        census = self._shards.get(_shard(self._settings, group))
         ends = census.catch_up()
         for _ in range(2 if group in census.groups else 0):  # the second time, afresh
             with suppress(Outdated):
@@ -57,8 +59,9 @@ class Library:
             census.catch_up()
             yield census
 
-    def _shard(self, group: str) -> int:
-        return murmur2(group.encode(), self._settings.partitions)
+
+def _shard(settings: Settings, group: str) -> int:
+    return murmur2(group.encode(), settings.partitions)
 
 
 class _Recent(Generic[Key, Held]):

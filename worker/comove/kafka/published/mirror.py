@@ -1,22 +1,20 @@
-"""One group's window of slices, its clusters and its peer groups, kept in step with the topics."""
+"""One group's window of slices and its clusters, kept in step with the topics."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
 
 import msgspec
 from msgspec import Struct, structs
 
 from comove.clusters.deltas import Cluster
 from comove.kafka.published.census import Census
+from comove.kafka.published.fit import LatestFit
 from comove.kafka.published.log import Log, Offsets
 from comove.kafka.topics import Topics, group_of
-from comove.outliers.messages import Alert, Model
 from comove.pipeline.formats import from_bytes
 from comove.pipeline.group import SliceRecord, slices_needed
 from comove.settings import Settings
 from comove.views.history import History
 from comove.views.pictures import Pictures
-from comove.views.recording import peers_in
 from comove.views.records import Stretch
 from comove.views.scene import Scene
 
@@ -44,7 +42,7 @@ class Mirror:
         self._needed = max(slices_needed(self._rules), 2 * settings.outliers[group].window)
         self._history = History(self._needed, _MOST_VALUES)
         self._clusters: dict[bytes, Stretch] = {}
-        self._model: Model | None = None
+        self._fit = LatestFit(log, self._topics.models, shard, group)
         self._positions: dict[str, int] = {}
         self._ends: Offsets = {}
         self._stamps: deque[int] = deque(maxlen=self._rules.window)  # of the window's transactions
@@ -60,7 +58,9 @@ class Mirror:
             if len(self._history.names) > self._most_names or not self._history.times:
                 raise Outdated
             known = self._clusters.values(), census.lives(self._group), census.episodes[self._group]
-            scene = Scene(self._group, self._rules, self._history, *known, self._peers, self._rules.window)
+            scene = Scene(
+                self._group, self._rules, self._history, *known, self._fit.peers, self._rules.window
+            )
             self._pictures = Pictures(scene)
         return self._pictures
 
@@ -70,7 +70,10 @@ class Mirror:
         def is_ours(key: bytes) -> bool:
             return key.startswith(prefix) and group_of(key) == self._group
 
-        start = self._start(topic, is_ours, min(ticks, self._needed))
+        end = self._ends[topic]
+        if (start := self._positions.get(topic)) is None:
+            start = self._log.rewind(topic, self._shard, end, is_ours, min(ticks, self._needed))
+        self._positions[topic] = end
         for record in self._log.read(self._shard, {topic: start}, self._ends):
             if is_ours(record.key() or b""):
                 if not (stored := record.value()):
@@ -98,17 +101,3 @@ class Mirror:
                 self._clusters[key] = structs.replace(known, **structs.asdict(_read_growth(value)))
             else:
                 self._clusters[key] = Stretch.of(_read_cluster(value), self._history)
-
-    def _peers(self, alert: Alert) -> Sequence[str]:
-        """By the latest fit, as the topic keeps no other."""
-        topic, key = self._topics.models, self._group.encode()
-        records = self._log.read(self._shard, {topic: self._start(topic, key.__eq__, 1)}, self._ends)
-        for stored in deque((record.value() for record in records if record.key() == key), 1):
-            self._model = msgspec.json.decode(stored, type=Model) if stored else None
-        return peers_in(self._model, alert) if self._model else ()
-
-    def _start(self, topic: str, wanted: Callable[[bytes], bool], count: int) -> int:
-        """Where to read on from, which is at first the last `count` records of ours."""
-        start, end = self._positions.get(topic), self._ends[topic]
-        self._positions[topic] = end
-        return self._log.rewind(topic, self._shard, end, wanted, count) if start is None else start
