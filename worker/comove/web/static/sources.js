@@ -56,7 +56,10 @@ class Report {
     if (at < 0) throw new Absent("there is no such group");
     if (!this.#albums.has(at)) this.#albums.set(at, unpack(this.elements[at]));
     const { views, tiles } = await this.#albums.get(at);
-    if (!Object.hasOwn(views[kind], id)) throw new Absent("this was left out of the report, to keep it small");
+    if (!Object.hasOwn(views[kind], id)) {
+      const advice = kind === "stream" ? "; comove peers --stream tells who moves with it" : "";
+      throw new Absent(`this was left out of the report, to keep it small${advice}`);
+    }
     const view = views[kind][id];
     if (kind === "timeline") view.dropped = this.index.dropped[at];
     if (view.chart) view.chart.values ??= fromTiles(view.chart, tiles);
