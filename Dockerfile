@@ -10,9 +10,8 @@ ENV PATH=/opt/comove/bin:$PATH \
 FROM base AS build
 COPY pyproject.toml README.md /src/
 COPY worker /src/worker
-# This Numba knows a source file by its content. Older ones go by its time, which a layer rounds.
 RUN python -m venv --without-pip /opt/comove \
-    && pip --python /opt/comove/bin/python install --no-cache-dir '/src[otlp,registry]' 'numba>=0.68' \
+    && pip --python /opt/comove/bin/python install --no-cache-dir '/src[otlp,registry]' \
     && rm -r /opt/comove/lib/python*/site-packages/numba/tests /opt/comove/lib/python*/site-packages/pyarrow/tests \
         /opt/comove/lib/python*/site-packages/pyarrow/include
 COPY ops/image /src/image
