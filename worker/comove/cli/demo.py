@@ -1,10 +1,8 @@
 import logging
 import os
 import sys
-import time
 import webbrowser
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from threading import Event, Thread
@@ -16,7 +14,7 @@ from comove.demo import fleet
 from comove.demo.embedded import PARTITIONS, EmbeddedBroker
 from comove.durations import SECOND
 from comove.kafka.errors import Stopped
-from comove.kafka.feed import Reading, feed
+from comove.kafka.feed import feed
 from comove.kafka.follow import follow
 from comove.kafka.sidecar.service import Sidecar
 from comove.kafka.topics import Topics
@@ -33,7 +31,6 @@ _SETTINGS = {
     "outliers": {"every": 3, "window": 30},
     "http": {"listen": "127.0.0.1:0"},
 }
-_HEAD_START = 14  # ticks sent at once, so that there is soon something to see
 _WELCOME = """\
 A simulated server room sends the CPU load of {hosts} hosts to an embedded Kafka broker, once a second.
 The web, db and cache hosts each share a load; the batch hosts do not. comove is told none of this.
@@ -67,7 +64,7 @@ def main(args: Namespace, _: Settings) -> None:
             stop,
             worker.run,
             sidecar.run,
-            lambda: feed(settings, _readings(stop)),
+            lambda: feed(settings, fleet.live_readings(stop)),
             lambda: _narrate(settings, stop),
             lambda: stop.wait(args.duration / SECOND if args.duration is not None else None),
         )
@@ -81,14 +78,6 @@ def _is_at_a_desktop() -> bool:
     return sys.stdout.isatty() and bool(
         has_own or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     )
-
-
-def _readings(stop: Event) -> Iterator[Reading]:
-    for second, loads in enumerate(fleet.cpu_loads(), int(time.time()) - _HEAD_START):
-        if stop.wait(second - time.time()):
-            return
-        for host, load in loads.items():
-            yield fleet.GROUP, host, second * SECOND, load
 
 
 def _narrate(settings: Settings, stop: Event) -> None:

@@ -46,7 +46,7 @@ def build_parser() -> ArgumentParser:
     replay.add_argument("file", help=_FILE)
     replay.add_argument("--families", action="store_true", help="print the families in place of the deltas")
     replay.add_argument(
-        "--report", metavar="FILE", help="write pictures, as one HTML file, and print nothing"
+        "--report", metavar="FILE", help="write pictures, as one HTML file, in place of the deltas"
     )
     _table(replay, "cluster", ClusterRules)
     _tick(replay)

@@ -1,6 +1,6 @@
 """A column of a batch, from what was written to what it means."""
 
-from array import array
+import struct
 from base64 import b64decode
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec import UNSET
 
-from comove.arrays import Bools, Floats, Indices, Ints
+from comove.arrays import AnyArray, Bools, Floats, Indices, Ints
 from comove.errors import InputError
 from comove.pipeline.readings import Readings
 from comove.pipeline.times import epoch_unit, to_nanoseconds
@@ -44,11 +44,18 @@ def from_unscaled(unscaled: bytes | str, scale: int | str) -> float:
     return float(f"{whole}e{-int(scale)}")
 
 
+def as_array(numbers: Sequence[Any], code: str) -> AnyArray | None:
+    """None unless all fit the type. This is twice as quick as NumPy's own conversion."""
+    with suppress(struct.error, OverflowError):
+        return np.frombuffer(struct.pack(f"{len(numbers)}{code}", *numbers), code)
+    return None
+
+
 def to_values(column: Sequence[Any], fault: Fault) -> Floats:
     kinds = set(map(type, column))
+    if kinds <= _NUMBERS and (plain := as_array(column, "d")) is not None:
+        return plain
     with suppress(ValueError, OverflowError):
-        if kinds <= _NUMBERS:
-            return np.frombuffer(array("d", column))
         if kinds <= {str, *_NUMBERS}:
             return np.fromiter(map(float, column), np.float64, len(column))
     values = []
@@ -63,10 +70,9 @@ def to_values(column: Sequence[Any], fault: Fault) -> Floats:
 
 def to_times(stamps: list[Any], otherwise: Callable[[int], int | None], fault: Fault) -> Ints:
     """`otherwise(i)` is asked for the nanoseconds where there is no stamp."""
-    with suppress(TypeError, OverflowError):  # unless all are whole numbers of 64 bits
-        whole = np.frombuffer(array("q", stamps), np.int64)
-        if stamps and whole.min() > 1 and (unit := epoch_unit(whole)):  # `true` would be 1
-            return whole * unit
+    whole = as_array(stamps, "q") if stamps else None
+    if whole is not None and whole.min() > 1 and (unit := epoch_unit(whole)):  # `true` would be 1
+        return whole.view(np.int64) * unit
 
     if set(map(type, stamps)) == {str}:
         texts, position = distinct(stamps)

@@ -1,7 +1,5 @@
 """comove's own messages to readings."""
 
-from array import array
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -10,7 +8,7 @@ import numpy as np
 
 from comove.arrays import Floats, Ints
 from comove.errors import InputError
-from comove.payloads.columns import distinct, shown, to_readings, to_times, to_value
+from comove.payloads.columns import as_array, distinct, shown, to_readings, to_times, to_value
 from comove.payloads.parsing import parse_all, parse_json, unreadable
 from comove.payloads.records import Payloads, Records, record_time
 from comove.pipeline.readings import DEFAULT_GROUP, MAX_NAME_LENGTH, Decoded
@@ -88,8 +86,9 @@ def _flatten(messages: list[Message], problems: dict[int, str]) -> tuple[list[st
     """The stream and value of every reading, and how many readings each message has."""
     streams: list[Any] = [m.stream for m in messages]
     if all(streams) and not any([m.values for m in messages]):  # noqa: C419 (a list is quicker)
-        with suppress(TypeError):  # some value is null or absent
-            return streams, np.frombuffer(array("d", [m.value for m in messages])), 1  # type: ignore[type-var]
+        plain = as_array([m.value for m in messages], "d")
+        if plain is not None:  # no value is null or absent
+            return streams, plain, 1
 
     streams = []
     values: list[float | None] = []
@@ -105,4 +104,5 @@ def _flatten(messages: list[Message], problems: dict[int, str]) -> tuple[list[st
         else:
             counts[at] = 0
             problems[at] = "expected either `stream` and `value`, or `values`"
-    return streams, np.fromiter(values, np.float64, len(values)), counts
+    plain = as_array(values, "d")
+    return streams, np.array(values, np.float64) if plain is None else plain, counts

@@ -18,7 +18,7 @@ from comove.pipeline.progress import Progress, Source
 from comove.pipeline.rules import Rulebook
 from comove.pipeline.times import FOREVER, NEVER
 
-MAX_HELD = 500_000  # readings in memory, of 24 bytes each; further batches are parked
+MAX_HELD = 1_000_000  # readings in memory, of 24 bytes each; further batches are parked
 _GAPS_PER_NAME = 8  # missing values in slices that pay for numbering one stream anew
 _FEW_NAMES = 1_000
 
@@ -59,6 +59,11 @@ class Aligner:
     def is_full(self) -> bool:
         """Whether the next batch will be parked."""
         return len(self.held.table) >= self._max_held
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether it is time to close ticks, so that no batch need be parked."""
+        return len(self.held.table) >= self._max_held // 4
 
     def add(
         self, batch: int, readings: Packed, source: Source | None, now: int, latest: int = FOREVER

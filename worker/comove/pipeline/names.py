@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from comove.arrays import AnyArray, Bools, Bytes, Indices
-from comove.kernel import kernel
+from comove.kernel import kernel, subkernel
 from comove.pipeline.table import Table
 
 _END = 0xFF  # follows each name; UTF-8 has no such byte
@@ -75,38 +75,50 @@ def _look_up(
     length: int,
 ) -> tuple[Indices, int, int]:
     """`count` of `entries` and `length` of `text` are in use. Returns the numbers, and those two anew."""
-    numbers, last, hi = np.empty(len(scopes), np.int32), np.uint64(len(slots) - 1), 0
+    numbers, lo, found = np.empty(len(scopes), np.int32), 0, count
     for i in range(len(scopes)):
-        lo, mixed = hi, (seed + np.uint64(scopes[i])) * _PRIME
-        while names[np.uint64(hi)] != _END:
-            mixed = (mixed ^ (mixed >> np.uint64(29)) ^ names[np.uint64(hi)]) * _PRIME
-            hi += 1
-        hi += 1
-        slot = (mixed >> np.uint64(32)) & last
-        while slots[slot]:
-            entry = entries[np.uint32(slots[slot] - 1)]
-            if entry["hash"] == mixed and entry["scope"] == scopes[i]:
-                at, shift = lo, entry["at"] - lo
-                while at < hi and text[np.uint64(at + shift)] == names[np.uint64(at)]:
-                    at += 1
-                if at == hi:
+        found += 1  # names mostly come in the order in which they first came
+        hi = _match(names, lo, scopes[i], entries, found, text) if found < count else 0
+        if not hi:
+            hi, mixed = _hash(names, lo, (seed + np.uint64(scopes[i])) * _PRIME)
+            slot = np.int64(mixed >> np.uint64(32)) & (len(slots) - 1)
+            while slots[slot]:
+                found = slots[slot] - 1
+                if entries[found]["hash"] == mixed and _match(names, lo, scopes[i], entries, found, text):
                     break
-            slot = (slot + np.uint64(1)) & last
-        if not slots[slot]:
-            entry = entries[count]
-            entry["hash"], entry["at"], entry["scope"], entry["number"] = (
-                mixed,
-                length,
-                scopes[i],
-                counts[scopes[i]],
-            )
-            for at in range(lo, hi):
-                text[length + at - lo] = names[at]
-            counts[scopes[i]] += 1
-            count, length = count + 1, length + hi - lo
-            slots[slot] = count
-        numbers[i] = entries[np.uint32(slots[slot] - 1)]["number"]
+                slot = (slot + 1) & (len(slots) - 1)
+            if not slots[slot]:
+                found, entry = count, entries[count]
+                entry["hash"], entry["at"] = mixed, length
+                entry["scope"], entry["number"] = scopes[i], counts[scopes[i]]
+                for at in range(lo, hi):
+                    text[length + at - lo] = names[at]
+                counts[scopes[i]] += 1
+                count, length = count + 1, length + hi - lo
+                slots[slot] = count
+        numbers[i], lo = entries[np.uint64(found)]["number"], hi
     return numbers, count, length
+
+
+@subkernel
+def _match(names: Bytes, lo: int, scope: int, entries: AnyArray, number: int, text: Bytes) -> int:
+    """Where the next name begins if the one at `lo` is the entry's, and else 0."""
+    entry = entries[np.uint64(number)]
+    shift = entry["at"] - lo
+    while entry["scope"] == scope and names[np.uint64(lo)] == text[np.uint64(lo + shift)]:
+        lo += 1
+        if names[np.uint64(lo - 1)] == _END:
+            return lo
+    return 0
+
+
+@subkernel
+def _hash(names: Bytes, lo: int, mixed: np.uint64) -> tuple[int, np.uint64]:
+    """Where the next name begins, and the hash of the one at `lo`."""
+    while names[np.uint64(lo)] != _END:
+        mixed = (mixed ^ (mixed >> np.uint64(29)) ^ names[np.uint64(lo)]) * _PRIME
+        lo += 1
+    return lo + 1, mixed
 
 
 @kernel

@@ -64,7 +64,8 @@ class Router:
 
     def _gather(self, most: int, wait: float) -> int:
         events = self._consumer.consume(most, wait)
-        for topic, of_topic in groupby(events, Message.topic):
+        topics = self._settings.input.topics
+        for topic, of_topic in groupby(events, Message.topic) if topics[1:] else [(topics[0], events)]:
             for partition, run in groupby(of_topic, Message.partition):
                 self._batch.setdefault((topic or "", partition or 0), []).extend(run)
         return len(events)

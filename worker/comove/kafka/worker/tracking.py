@@ -82,14 +82,15 @@ class Tracking:
     def _may_wait(self) -> bool:
         """In a backlog, fewer and larger commits get through it sooner."""
         aligner, ends = self._shard.aligner, self._context.surveyor.latest.ends
-        if aligner.is_full or self._unfinished or self._since_commit >= _BACKLOG_COMMIT_PAUSE:
+        if aligner.is_crowded or self._unfinished or self._since_commit >= _BACKLOG_COMMIT_PAUSE:
             return False
         return any(end - aligner.progress.positions.get(source, 0) > _BACKLOG for source, end in ends.items())
 
     def _take_packs(self) -> None:
         busy = self._unfinished or self._transaction.is_open or self._since_commit < _COMMIT_PAUSE
         events = self._packs.consume(1, _COMMIT_PAUSE / 4 if busy else _READ_FOR)
-        until = time.monotonic() + _READ_FOR
+        until, aligner = time.monotonic() + _READ_FOR, self._shard.aligner
+        was_crowded = aligner.is_crowded
         while events:
             try:
                 for record in filter(is_record, events):
@@ -97,7 +98,8 @@ class Tracking:
                     self._dead_letters.rejections += self._shard.take(offset_of(record), pack, time.time_ns())
             except Gone as gone:
                 raise lost_state(str(gone)) from None
-            events = self._packs.consume(16, 0) if time.monotonic() < until else []
+            reads_on = time.monotonic() < until and aligner.is_crowded == was_crowded
+            events = self._packs.consume(2, 0) if reads_on else []
 
     def _observe(self) -> None:
         if (survey := self._context.surveyor.latest) is not self._survey:
