@@ -57,3 +57,9 @@ def test_a_wrong_setting_is_named(comove, tmp_path, text, message):
 
 def test_a_wrong_variable_is_named(comove):
     assert "unknown setting align.tik" in comove("replay", "-", "--alpha=1", COMOVE_ALIGN__TIK="1s").stderr
+
+
+def test_a_login_in_the_wrong_place_is_not_repeated(comove, tmp_path):
+    (tmp_path / "a.toml").write_text('registry = "https://me:open-sesame@registry.example"')
+    said = comove("check", "--config", "a.toml").stderr
+    assert "registry cannot be" in said and "sesame" not in said

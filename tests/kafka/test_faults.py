@@ -16,7 +16,7 @@ from support.fleets import START, expected_deltas, expected_families, fleet
 from support.waiting import wait_until
 
 COMMIT_STEPS = [
-    "Router._route",
+    "Router._take",
     "Router._commit",
     "Publisher.publish",
     "Store.write_slices",

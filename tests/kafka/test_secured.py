@@ -1,7 +1,9 @@
 """SASL over TLS, as a user who has only the permissions that the manual lists."""
 
+import json
 import subprocess
 from contextlib import closing
+from urllib.request import urlopen
 
 import pytest
 from confluent_kafka.admin import (
@@ -115,11 +117,14 @@ def test_a_user_who_may_not_create_topics(secured):
         site.send(messages[:half])
         wait_until(lambda: site.records("deltas"))
         assert by_token.stop() == 0
-    worker, sidecar = site.start().ready(), site.start("outliers").ready()
+    page = f"127.0.0.1:{free_port()}"
+    worker, sidecar = site.start(page__listen=page).ready(), site.start("outliers").ready()
     site.send(messages[half:])
     site.expect(expected_deltas(messages))
     wait_until(lambda: site.table("models"))
     with comove.subscribe(login, site.name) as subscription:
         wait_until(lambda: site.table("clusters").keys() == subscription.clusters.keys() != set())
+    with urlopen(f"http://{page}/api/clusters?group=plant") as answer:
+        assert json.load(answer)["total"] == len(site.table("clusters"))
     assert "refused" not in worker.log + sidecar.log
     assert not any(PASSWORD in process.log + process.get("/metrics")[1] for process in site.processes)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 
+from comove.credentials import is_secret
 from comove.errors import SettingsError
 
 Shape = TypeVar("Shape", bound=msgspec.Struct)
@@ -30,7 +31,8 @@ def validate(given: Mapping[str, Any], shape: type[Shape], where: str = "") -> S
             problem, key = match.groups()
             if problem.startswith("Invalid enum value"):
                 problem = f"expected one of {', '.join(choices(get_type_hints(shape)[key]))}"
-            raise SettingsError(f"{where}{key} cannot be {given[key]!r}: {problem}") from None
+            shown = "that" if is_secret(key, str(given[key])) else repr(given[key])
+            raise SettingsError(f"{where}{key} cannot be {shown}: {problem}") from None
         raise SettingsError(f"{where}{error}") from None
 
 

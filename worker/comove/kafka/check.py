@@ -114,9 +114,8 @@ class Check:
 
     def _transactions(self) -> str:
         """With an id of its own, which fences no worker."""
-        self._clients.producer({"transactional.id": f"{self._settings.name}.check"}).init_transactions(
-            4 * TIMEOUT
-        )
+        producer = self._clients.producer({"transactional.id": f"{self._settings.name}.check"})
+        producer.init_transactions(4 * TIMEOUT)
         return f"ids that start with {self._settings.name}."
 
     def _require(self, needed: dict[str, set[AclOperation]]) -> None:
