@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from comove.pipeline.group import Outcome, slots
 
-_MOST_WORK = 1.0  # seconds of processor time, which a restore would have to spend again
+_MOST_WORK = 0.4  # seconds of processor time, which a restore would have to spend again
 _WORK_PER_SNAPSHOT = 10  # times a snapshot's own cost, where that is more
 _MOST_AGE = 60.0  # seconds; packs are kept until a snapshot no longer needs them
 
