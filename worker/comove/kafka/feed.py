@@ -9,7 +9,7 @@ from comove.kafka.broker import Broker
 from comove.kafka.clients import Clients, send
 from comove.kafka.topics import Topics
 from comove.payloads.writing import Keyed, encode
-from comove.pipeline.readings import Reading as Reading
+from comove.pipeline.readings import Reading
 from comove.settings import Settings
 
 

@@ -1,5 +1,7 @@
 """The names of one deployment's topics and consumer groups, and how its topics are configured."""
 
+from confluent_kafka import murmur2
+
 from comove.kafka.clients import MAX_RECORD_BYTES
 
 _COMMON = {"max.message.bytes": str(MAX_RECORD_BYTES), "message.timestamp.type": "CreateTime"}
@@ -38,6 +40,10 @@ class Topics:
         }
         self.of_sidecar = {self.alerts: _PUBLIC, self.models: _COMPACTED, self.monitors: _COMPACTED}
         self.all = self.of_worker | self.of_sidecar  # a shard has the partition of its number in each
+
+
+def shard_of(group: str, partitions: int) -> int:
+    return murmur2(group.encode(), partitions)
 
 
 def numbered_key(group: str, number: int) -> bytes:

@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-from confluent_kafka import murmur2
-
 from comove.kafka.clients import Clients
 from comove.kafka.published.census import Census
 from comove.kafka.published.log import Log
 from comove.kafka.published.mirror import Mirror, Outdated
-from comove.kafka.topics import Topics
+from comove.kafka.topics import Topics, shard_of
 from comove.settings import Settings
 from comove.views.listings import Summary
 from comove.views.pictures import Pictures
@@ -32,7 +30,7 @@ class Library:
         self._log = log = Log(Clients(settings.kafka), f"{settings.name}.page")
         self._shards = _Recent[int, Census](lambda n: Census(log, topics, n), settings.partitions)
         self._groups = _Recent[str, Mirror](
-            lambda g: Mirror(log, settings, _shard(settings, g), g), _MOST_GROUPS
+            lambda g: Mirror(log, settings, shard_of(g, settings.partitions), g), _MOST_GROUPS
         )
 
     def summaries(self) -> list[Summary]:
@@ -42,7 +40,7 @@ class Library:
         return {group: latest.streams for census in self._all() for group, latest in census.groups.items()}
 
     def pictures(self, group: str) -> Pictures:
-        census = self._shards.get(_shard(self._settings, group))
+        census = self._shards.get(shard_of(group, self._settings.partitions))
         ends = census.catch_up()
         for _ in range(2 if group in census.groups else 0):  # the second time, afresh
             with suppress(Outdated):
@@ -58,10 +56,6 @@ class Library:
         for census in map(self._shards.get, range(self._settings.partitions)):
             census.catch_up()
             yield census
-
-
-def _shard(settings: Settings, group: str) -> int:
-    return murmur2(group.encode(), settings.partitions)
 
 
 class _Recent(Generic[Key, Held]):

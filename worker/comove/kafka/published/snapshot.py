@@ -7,11 +7,9 @@ from msgspec import Struct
 
 from comove.kafka.published.log import Log
 from comove.kafka.topics import Topics
-from comove.kafka.worker.store import Head
+from comove.kafka.worker.store import HEAD_KEY, Head, chunk_key
 from comove.pipeline.formats import from_bytes
 from comove.pipeline.names import join_names
-
-_HEAD = b"head"
 
 
 class Latest(NamedTuple):
@@ -58,11 +56,11 @@ def last_snapshot(log: Log, topics: Topics, shard: int) -> tuple[dict[str, Lates
     def records_from(start: int) -> dict[bytes | None, bytes]:
         return {record.key(): record.value() or b"" for record in log.read(shard, {topic: start}, ends)}
 
-    if not (stored := records_from(log.rewind(topic, shard, ends[topic], _HEAD.__eq__, 1)).get(_HEAD)):
+    if not (stored := records_from(log.rewind(topic, shard, ends[topic], HEAD_KEY.__eq__, 1)).get(HEAD_KEY)):
         return {}, OFFSET_BEGINNING
     head = from_bytes(stored, Head)
     chunks = records_from(head.snapshot_at)
-    snapshot = b"".join(chunks.get(b"%d" % number, b"") for number in range(head.chunks))
+    snapshot = b"".join(chunks.get(chunk_key(number), b"") for number in range(head.chunks))
     groups = from_bytes(snapshot, _Snapshot).groups.groups
     return {name: _latest(g.tracker) for name, g in groups.items() if g.tracker.recent}, head.slices_from
 

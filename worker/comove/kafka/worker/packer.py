@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from confluent_kafka import Message, murmur2
+from confluent_kafka import Message
 
 from comove.kafka.reader import offset_of
+from comove.kafka.topics import shard_of
 from comove.kafka.worker import metrics
 from comove.kafka.worker.majority import Majority
 from comove.payloads.batches import decode_all, size_of
@@ -26,7 +27,7 @@ _PACK_BYTES = 2**20  # of input
 class Packer:
     def __init__(self, settings: Settings, decode: Decoder) -> None:
         self.most = _FIRST_BATCH  # records in a batch, going by the size of the last ones
-        self.shard_of = lru_cache(100_000)(lambda group: murmur2(group.encode(), settings.partitions))
+        self.shard_of = lru_cache(100_000)(lambda group: shard_of(group, settings.partitions))
         self._settings, self._decode = settings, decode
         self._unreadable, self._filtered = Majority("unreadable"), Majority("filtered", share=1, least=10_000)
 

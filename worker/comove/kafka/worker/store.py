@@ -28,7 +28,7 @@ from comove.pipeline.packed import Packed
 from comove.pipeline.route import Pack
 from comove.pipeline.shard import Shard, Snapshot
 
-_HEAD = b"head"
+HEAD_KEY = b"head"
 
 
 class Head(Struct):
@@ -97,13 +97,13 @@ class Store:
         transaction.flush()
         places = [(topics.checkpoints, self._shard), (topics.slices, self._shard)]
         head.snapshot_at, head.slices_from = map(self._broker.ends(places).__getitem__, places)
-        head.chunks = transaction.send_chunks(topics.checkpoints, _chunk_key, stored, head.chunks)
+        head.chunks = transaction.send_chunks(topics.checkpoints, chunk_key, stored, head.chunks)
         head.needed_from = min([shard.position, *shard.aligner.parked.first_batch()])
         metrics.STATE_BYTES.labels(self._shard).set(len(stored))
 
     def write_head(self, shard: Shard, transaction: Transaction) -> None:
         self.head.position = shard.position
-        transaction.send(self._topics.checkpoints, _HEAD, to_bytes(self.head))
+        transaction.send(self._topics.checkpoints, HEAD_KEY, to_bytes(self.head))
 
     def _hint(self) -> int:
         """Where the last snapshot begins, or an earlier one did. It rides on the group's committed offset."""
@@ -117,10 +117,10 @@ class Store:
         latest: dict[bytes | None, bytes | None] = {}
         with suppress(StateError):
             latest = {record.key(): record.value() for record in self._scan(self._topics.checkpoints, start)}
-        if not (stored_head := latest.get(_HEAD)):
+        if not (stored_head := latest.get(HEAD_KEY)):
             return None
         head = from_bytes(stored_head, Head)
-        chunks = [chunk for number in range(head.chunks) if (chunk := latest.get(_chunk_key(number)))]
+        chunks = [chunk for number in range(head.chunks) if (chunk := latest.get(chunk_key(number)))]
         return (head, b"".join(chunks)) if len(chunks) == head.chunks else None
 
     def _values(self, topic: str, start: int) -> Iterator[bytes]:
@@ -138,5 +138,5 @@ class Store:
         return lost_state(f"{topic}/{self._shard}")
 
 
-def _chunk_key(number: int) -> bytes:
+def chunk_key(number: int) -> bytes:
     return b"%d" % number
