@@ -38,16 +38,20 @@ def site(kafka, tmp_path_factory):
             site.send(fleet(45, MANY, start=START + 1000 * start, seed=start), key="group")
             send(site, ODD, range(start, start + 45))
             for group in MANY:
-                assert ask(site.pages[0], "/api/families", group=group)[0] == 200
-        wait_until(lambda: site.table("models").get(ODD, {}).get("ts") == START + 129_000)
+                wait_for_tick(site, group, start + 44)
+        last_fits = dict.fromkeys([ODD, *MANY], START + 129_000)
+        wait_until(lambda: {group: fit["ts"] for group, fit in site.table("models").items()} == last_fits)
         yield site
 
 
 def send(site, group, ticks):
     site.send(plant(ticks, group), key="group")
-    wait_until(
-        lambda: ask(site.pages[0], "/api/families", group=group)[1].get("ts") == START + 1000 * ticks[-1]
-    )
+    wait_for_tick(site, group, ticks[-1])
+
+
+def wait_for_tick(site, group, tick):
+    """This says nothing of other groups: each shard commits by itself."""
+    wait_until(lambda: ask(site.pages[0], "/api/families", group=group)[1].get("ts") == START + 1000 * tick)
 
 
 def of_group(site, topic, group):
