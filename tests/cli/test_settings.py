@@ -2,6 +2,10 @@ import json
 
 import pytest
 
+from comove.cli.parser import build_parser, settings_given
+from comove.clusters.rules import ClusterRules
+from comove.settings import load_settings
+
 TABLE = "group,stream,ts,value\n" + "".join(
     f"{group},{stream},1767225600,{value}\n"
     for group in ("fx-eur", "plant")
@@ -31,6 +35,16 @@ def test_flags_override_the_environment_which_overrides_the_file(comove, tmp_pat
     assert sizes("--alpha=1", COMOVE_CLUSTER__ALPHA="3") == [("fx-eur", 2), ("plant", 2)]
 
 
+def test_numbers_may_have_any_usual_spelling(monkeypatch):
+    monkeypatch.setenv("COMOVE_CLUSTER__MIN_MOVE", ".25")
+    monkeypatch.setenv("COMOVE_PARTITIONS", "+2")
+    flags = "run --alpha .5 --window 5. --max-work 1e3 --only-above -1e-3 --only-below +2 --name 007"
+    settings = load_settings(flags=settings_given(build_parser().parse_args(flags.split())))
+    rules = ClusterRules(alpha=0.5, window=5, max_work=1000, only_above=-0.001, only_below=2, min_move=0.25)
+    assert settings.rulebook().default.cluster == ClusterRules(**settings.given()["cluster"]) == rules
+    assert (settings.name, settings.partitions) == ("007", 2)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -38,6 +52,7 @@ def test_flags_override_the_environment_which_overrides_the_file(comove, tmp_pat
         ("[clusters]\nalpha = 1", "unknown setting clusters; did you mean cluster?"),
         ("[cluster]\nalfa = 1", "unknown setting cluster.alfa; did you mean cluster.alpha?"),
         ('[cluster]\nalpha = "wide"', "cluster.alpha cannot be 'wide'"),
+        ('[cluster]\nwindow = "5.5"', "cluster.window cannot be '5.5'"),
         ("[align]\ntick = 5", "align.tick cannot be 5: expected a duration with its unit"),
         ('[align]\ntick = "0s"', "align.tick cannot be '0s'"),
         ('[groups."a*".cluster]\nwindow = 2', 'groups."a*".cluster.min_ticks (5) must not exceed window (2)'),

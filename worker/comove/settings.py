@@ -16,7 +16,7 @@ from comove.outliers.rules import OutlierRules
 from comove.payloads.options import InputSettings
 from comove.pipeline.rules import AlignRules, GroupRules, Limits, OutlierRulebook, Rulebook, first_match
 from comove.tables import Table, dotted, from_environment, from_file, merged
-from comove.validate import validate
+from comove.validate import validate, with_numbers
 from comove.web.options import PageSettings
 
 _BY_GROUP = ("tick", "grace")  # the settings of [align] that a group may have for itself
@@ -142,7 +142,8 @@ def load_settings(
 def _typed(cluster: Table) -> Table:
     """Flags and the environment give numbers as text."""
     kinds = {field.name: field.type for field in structs.fields(ClusterRules)}
-    return {key: convert(value, kinds[key], strict=False) for key, value in cluster.items()}
+    given = with_numbers(cluster, ClusterRules)
+    return {key: convert(value, kinds[key], strict=False) for key, value in given.items()}
 
 
 def _rulebook(document: _Document, cluster: Table, tick: int | None) -> Rulebook:

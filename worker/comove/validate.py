@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -25,7 +26,7 @@ def validate(given: Mapping[str, Any], shape: type[Shape], where: str = "") -> S
             )
             raise SettingsError(f"unknown setting {where}{key}; {advice}")
     try:
-        return msgspec.convert(given, shape, strict=False)
+        return msgspec.convert(with_numbers(given, shape), shape, strict=False)
     except msgspec.ValidationError as error:
         if match := re.fullmatch(r"(.*) - at `\$\.(\w+).*`", str(error), re.DOTALL):
             problem, key = match.groups()
@@ -36,8 +37,27 @@ def validate(given: Mapping[str, Any], shape: type[Shape], where: str = "") -> S
         raise SettingsError(f"{where}{error}") from None
 
 
+def with_numbers(given: Mapping[str, Any], shape: type[msgspec.Struct]) -> dict[str, Any]:
+    """Flags and the environment give numbers as text, and in more spellings than JSON has: .5, 5. and +2."""
+    numeric = {key for key, kind in get_type_hints(shape).items() if {int, float} & set(_parts(kind))}
+    return {
+        key: _number(value) if key in numeric and isinstance(value, str) else value
+        for key, value in given.items()
+    }
+
+
 def choices(kind: Any) -> list[str]:
     """The words that a type allows."""
-    return (
-        [kind] if isinstance(kind, str) else [choice for part in get_args(kind) for choice in choices(part)]
-    )
+    return [part for part in _parts(kind) if isinstance(part, str)]
+
+
+def _parts(kind: Any) -> list[Any]:
+    """The plain types and literal values that a type is made of."""
+    return [part for inner in get_args(kind) for part in _parts(inner)] or [kind]
+
+
+def _number(text: str) -> int | float | str:
+    for kind in int, float:
+        with suppress(ValueError):
+            return kind(text)
+    return text

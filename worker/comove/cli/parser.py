@@ -1,5 +1,6 @@
 """The commands and their flags. A flag that is a setting has the setting's path as its destination."""
 
+import re
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any, get_args, get_type_hints
 
@@ -14,6 +15,7 @@ from comove.pipeline.rules import AlignRules
 from comove.validate import choices
 
 _FILE = "CSV, JSON Lines or Parquet, compressed or not; - for standard input"
+_NEGATIVE_NUMBER = re.compile(r"-\.?\d")  # before Python 3.14, argparse takes -1e-3 and -5. for flags
 
 
 def build_parser() -> ArgumentParser:
@@ -23,6 +25,7 @@ def build_parser() -> ArgumentParser:
 
     def command(name: str, job: str) -> ArgumentParser:
         added = commands.add_parser(name, help=job, description=job, allow_abbrev=False)
+        added._negative_number_matcher = _NEGATIVE_NUMBER
         added.add_argument("--config", metavar="FILE", help="settings, in TOML")
         return added
 
