@@ -11,7 +11,7 @@ import pytest
 from comove.outliers.monitor import Monitor
 from comove.outliers.rules import OutlierRules
 from mpc.regimes import NOISE, damage, fleet
-from outliers.driving import RULES, alerts, feed, models, story, time_of, watch
+from outliers.driving import RULES, alerts, feed, models, names_of, story, time_of, watch
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -108,6 +108,16 @@ def test_an_alert_has_the_documented_form():
     }
     assert sent["summary"].startswith("p007 has stepped ")
     assert sent["summary"].endswith(" above its 29 peers since 00:01:04")
+
+
+@pytest.mark.parametrize(("hours", "since"), [(24, "2026-03-06"), (1, "2026-01-03 16:00:00")])
+def test_a_summary_has_the_date_where_the_ticks_span_days(hours, since):
+    x, _ = fleet(ticks=80)
+    x[7, 64:] += 3
+    monitor, names = Monitor("plant-a", RULES), names_of(x)
+    fits = [monitor.update(time_of(3600 * hours * tick), names, x[:, tick]) for tick in range(80)]
+    (alert,) = alerts(fits[-1])
+    assert alert.summary.endswith(f" peers since {since}")
 
 
 def test_models_fall_due_by_tick_count_and_keep_their_ids():

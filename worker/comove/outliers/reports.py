@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from comove.arrays import Floats
+from comove.durations import DAY, MILLISECOND
 from comove.mpc.diagnosis import Finding
 from comove.mpc.estimator import MPC
 from comove.outliers.messages import Alert, Evidence, Model, PeerGroup
@@ -40,7 +41,7 @@ class Reporter:
         apart = [item.value - item.expected for item in evidence]
         size = max(apart, key=abs) if worst_first else sum(apart) / len(apart)
         story = SUMMARIES[finding.kind].format(
-            since=_time_of_day(episode.since),
+            since=self._moment(episode.since),
             peers=f"{self._peers(name, episode)} peers",
             value=evidence[-1].value,
             size=f"{_rounded(abs(size), abs(size), digits=2):g}",
@@ -108,6 +109,14 @@ class Reporter:
             summary=f"{name} {story}",
         )
 
+    def _moment(self, ts: int) -> str:
+        """In UTC. Ticks that are all of one day need no date, and those all at midnight no time."""
+        days, times = np.divmod(np.append(self._survey.stamps, [ts, self._ts]), DAY // MILLISECOND)
+        date, _, time = str(np.datetime64(ts // 1000, "s")).partition("T")
+        if not np.ptp(days):
+            return time
+        return f"{date} {time}" if times.any() else date
+
     def _peers(self, name: str, episode: Episode) -> int:
         return int((self._survey.members(episode.cluster) != self._survey.rows.get(name, -1)).sum())
 
@@ -128,9 +137,3 @@ class Reporter:
 def _rounded(value: float, scale: float, digits: int = DIGITS) -> float:
     """To the decimal place that leaves `scale` with this many significant digits."""
     return round(float(value), digits - 1 - math.floor(math.log10(scale))) if scale > 0 else float(value)
-
-
-def _time_of_day(ts: int) -> str:
-    """In UTC."""
-    seconds = ts // 1000
-    return f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
