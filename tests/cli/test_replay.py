@@ -49,6 +49,12 @@ def test_streams_that_never_share_a_time_get_advice(comove):
     assert "give --tick" in result.stderr
 
 
+def test_the_report_and_the_monitor_are_imported_only_when_asked_for(comove):
+    imported = comove("replay", "-", *FLAGS, stdin="ts,a\n1,1\n", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "comove.files.read" in imported
+    assert "comove.web.report" not in imported and "comove.mpc" not in imported
+
+
 def test_a_bad_file_is_named_before_anything_is_printed(comove):
     rows = "".join(f"{1767225600 + tick},1,1,1\n" for tick in range(10))
     result = comove("replay", "-", *FLAGS, stdin=f"ts,a,b,c\n{rows}1767225699,1,high,1\n")

@@ -1,6 +1,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from functools import cache
 
 import msgspec
 
@@ -8,17 +9,22 @@ from comove.cli.inputs import file_slices
 from comove.logs import log
 from comove.outliers.messages import Alert
 from comove.pipeline.groups import Groups
-from comove.pipeline.watch import Watch
 from comove.settings import Settings
-from comove.web.report import Report
 
 _to_lines = msgspec.json.Encoder().encode_lines
 
 
 def main(args: Namespace, settings: Settings) -> None:
     groups = None if args.outliers and not settings.has_alpha else Groups(settings.rulebook())
-    watches: dict[str, Watch] = {}
-    report = Report(args.report, args.file) if args.report is not None else None
+    report = None
+    if args.report is not None:
+        from comove.web.report import Report  # slow to import
+
+        report = Report(args.report, args.file)
+    if args.outliers:
+        from comove.pipeline.watch import Watch  # likewise
+
+        watch = cache(lambda group: Watch(group, settings.outliers[group]))
     for name, new in file_slices(args.file, settings):
         outcome, fit = None, []
         if groups is not None and (args.families or report):
@@ -27,9 +33,7 @@ def main(args: Namespace, settings: Settings) -> None:
         elif groups is not None:
             _print(groups[name].tracker.push(new))
         if args.outliers:
-            if name not in watches:
-                watches[name] = Watch(name, settings.outliers[name])
-            fit = watches[name].push(new)
+            fit = watch(name).push(new)
             _print([message for message in fit if isinstance(message, Alert)])
         if report:
             report.note(name, new, outcome, fit)
