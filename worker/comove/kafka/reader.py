@@ -1,7 +1,8 @@
 """Reading chosen stretches of a partition, outside any consumer group."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
+from itertools import count, takewhile
 from threading import Event
 from typing import cast
 
@@ -89,6 +90,16 @@ def is_record(event: Message) -> bool:
     if error and error.code() != KafkaError._PARTITION_EOF:
         raise KafkaException(error)
     return not error
+
+
+def latest_values(records: Iterable[Message]) -> dict[bytes, bytes]:
+    """What compaction would leave of these records. A deleted key's value is empty."""
+    return {record.key() or b"": record.value() or b"" for record in records}
+
+
+def chunks_in(latest: Mapping[bytes, bytes], key: Callable[[int], bytes]) -> list[bytes]:
+    """What `Transaction.send_chunks` wrote, up to the first chunk that is missing."""
+    return list(takewhile(bool, (latest.get(key(number), b"") for number in count())))
 
 
 def offset_of(event: Message) -> int:

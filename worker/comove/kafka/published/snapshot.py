@@ -6,8 +6,9 @@ from confluent_kafka import OFFSET_BEGINNING
 from msgspec import Struct
 
 from comove.kafka.published.log import Log
+from comove.kafka.reader import latest_values
 from comove.kafka.topics import Topics
-from comove.kafka.worker.store import HEAD_KEY, Head, chunk_key
+from comove.kafka.worker.store import HEAD_KEY, Head
 from comove.pipeline.formats import from_bytes
 from comove.pipeline.names import join_names
 
@@ -53,15 +54,13 @@ def last_snapshot(log: Log, topics: Topics, shard: int) -> tuple[dict[str, Lates
     topic = topics.checkpoints
     ends = log.ends([topic], shard)
 
-    def records_from(start: int) -> dict[bytes | None, bytes]:
-        return {record.key(): record.value() or b"" for record in log.read(shard, {topic: start}, ends)}
+    def records_from(start: int) -> dict[bytes, bytes]:
+        return latest_values(log.read(shard, {topic: start}, ends))
 
     if not (stored := records_from(log.rewind(topic, shard, ends[topic], HEAD_KEY.__eq__, 1)).get(HEAD_KEY)):
         return {}, OFFSET_BEGINNING
     head = from_bytes(stored, Head)
-    chunks = records_from(head.snapshot_at)
-    snapshot = b"".join(chunks.get(chunk_key(number), b"") for number in range(head.chunks))
-    groups = from_bytes(snapshot, _Snapshot).groups.groups
+    groups = from_bytes(head.snapshot_in(records_from(head.snapshot_at)), _Snapshot).groups.groups
     return {name: _latest(g.tracker) for name, g in groups.items() if g.tracker.recent}, head.slices_from
 
 

@@ -7,12 +7,13 @@ simply reads on from the earliest slice that some stored monitor lacks.
 import time
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, takewhile
+from itertools import takewhile
 
 from confluent_kafka import OFFSET_BEGINNING
 from msgspec import Struct
 
 from comove.kafka.context import Context, Seat
+from comove.kafka.reader import chunks_in, latest_values
 from comove.kafka.surveyor import check_topic_ids
 from comove.kafka.topics import group_of, numbered_key
 from comove.outliers.state import Episode, MonitorState
@@ -53,13 +54,13 @@ class MonitorStore:
         """The groups, and the slices offset to read on from."""
         context, place = self._context, (self._topic, self._seat.number)
         records = self._seat.reader.scan(*place, OFFSET_BEGINNING, context.broker.ends([place])[place])
-        latest = {record.key() or b"": record.value() for record in records}
+        latest = latest_values(records)
         if not (stored_head := latest.pop(_HEAD, None)):
             return {}, 0
         head, groups = from_bytes(stored_head, SidecarHead), {}
         check_topic_ids(head.topic_ids, context.surveyor.topic_ids)
         for group in {group_of(key) for key, value in latest.items() if value}:
-            chunks = list(takewhile(bool, (latest.get(numbered_key(group, n)) or b"" for n in count())))
+            chunks = chunks_in(latest, partial(numbered_key, group))
             saved = from_bytes(b"".join(chunks), SavedMonitor)
             watch = Watch(group, context.settings.outliers[group], saved.state)
             groups[group] = Watched(

@@ -6,7 +6,7 @@ the routed topic (the readings that are still open), and is replayed from there.
 """
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
 
 from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
@@ -16,7 +16,7 @@ from comove.errors import StateError
 from comove.kafka.broker import Broker
 from comove.kafka.clients import TIMEOUT
 from comove.kafka.errors import lost_state
-from comove.kafka.reader import Gone, Reader, offset_of
+from comove.kafka.reader import Gone, Reader, chunks_in, latest_values, offset_of
 from comove.kafka.setup import check_partitions
 from comove.kafka.surveyor import check_topic_ids
 from comove.kafka.topics import Topics, group_of, numbered_key
@@ -39,6 +39,11 @@ class Head(Struct):
     snapshot_at: int = 0  # a checkpoints offset at or before the snapshot
     slices_from: int = 0  # a slices offset at or before the first that the snapshot lacks
     needed_from: int = 0  # the first routed offset that a restore may read
+
+    def snapshot_in(self, latest: Mapping[bytes, bytes]) -> bytes:
+        """The stored snapshot, or nothing if a chunk is not among these values."""
+        chunks = chunks_in(latest, _chunk_key)[: self.chunks]
+        return b"".join(chunks) if len(chunks) == self.chunks else b""
 
 
 class Store:
@@ -97,7 +102,7 @@ class Store:
         transaction.flush()
         places = [(topics.checkpoints, self._shard), (topics.slices, self._shard)]
         head.snapshot_at, head.slices_from = map(self._broker.ends(places).__getitem__, places)
-        head.chunks = transaction.send_chunks(topics.checkpoints, chunk_key, stored, head.chunks)
+        head.chunks = transaction.send_chunks(topics.checkpoints, _chunk_key, stored, head.chunks)
         head.needed_from = min([shard.position, *shard.aligner.parked.first_batch()])
         metrics.STATE_BYTES.labels(self._shard).set(len(stored))
 
@@ -114,14 +119,13 @@ class Store:
         return int(hint) if hint.isdigit() else OFFSET_BEGINNING
 
     def _read_checkpoint(self, start: int) -> tuple[Head, bytes] | None:
-        latest: dict[bytes | None, bytes | None] = {}
+        latest: dict[bytes, bytes] = {}
         with suppress(StateError):
-            latest = {record.key(): record.value() for record in self._scan(self._topics.checkpoints, start)}
+            latest = latest_values(self._scan(self._topics.checkpoints, start))
         if not (stored_head := latest.get(HEAD_KEY)):
             return None
         head = from_bytes(stored_head, Head)
-        chunks = [chunk for number in range(head.chunks) if (chunk := latest.get(chunk_key(number)))]
-        return (head, b"".join(chunks)) if len(chunks) == head.chunks else None
+        return (head, snapshot) if (snapshot := head.snapshot_in(latest)) else None
 
     def _values(self, topic: str, start: int) -> Iterator[bytes]:
         return filter(None, map(Message.value, self._scan(topic, start)))
@@ -138,5 +142,5 @@ class Store:
         return lost_state(f"{topic}/{self._shard}")
 
 
-def chunk_key(number: int) -> bytes:
+def _chunk_key(number: int) -> bytes:
     return b"%d" % number
