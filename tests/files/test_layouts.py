@@ -8,6 +8,7 @@ SAME = {
     "synonyms": "Reading,Date,Sensor ID\n1.5,2024-03-13,a\n2,2024-03-13,b\n-3.25,2024-03-14,a",
     "unknown names": "when,city,rain\n2024-03-13,a,1.5\n2024-03-13,b,2\n2024-03-14,a,-3.25\n",
     "extra column": "id,ts,value,unit\na,2024-03-13,1.5,m\nb,2024-03-13,2,m\na,2024-03-14,-3.25,m\n",
+    "long, row numbers": ",date,city,mm\n0,2024-03-13,a,1.5\n1,2024-03-13,b,2\n2,2024-03-14,a,-3.25\n",
     "wide": "date,a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
     "time last": "a,b,date\n1.5,2,2024-03-13\n-3.25,,2024-03-14\n",
     "unnamed time": ",a,b\n2024-03-13,1.5,2\n2024-03-14,-3.25,\n",
@@ -30,8 +31,23 @@ SAME = {
 
 
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
-def test_every_form_gives_the_same_readings(readings, text):
+def test_every_form_gives_the_same_readings(readings, text, caplog):
     assert sorted(readings(text)) == sorted(CLEAN)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("text", "warning", "way_out"),
+    [
+        ("a,b,c\n1.5,2,3\n1.2,2,3\n", "'a' is taken for it", {"time_column": "a"}),
+        ("ts,shop,sales\n2,1,5\n1,1,6\n2,7,8\n", "line 4 has the time of", {"stream_column": "shop"}),
+    ],
+)
+def test_a_doubtful_reading_of_a_table_is_told(readings, caplog, text, warning, way_out):
+    readings(text, **way_out)
+    assert not caplog.messages
+    readings(text)
+    assert warning in caplog.text
 
 
 REFUSED = [
@@ -44,7 +60,7 @@ REFUSED = [
     ("stream,ts,value,value\na,1,2,3\n", "which column is the value?"),
     ("id,made,sent,value\na,2024-01-01,2024-01-02,1\n", "--time-column with one of 'made', 'sent'"),
     ("ts,a,b,a\n1,2,3,4\n", "two columns are named 'a'"),
-    ("ts,a,b,note\n1,2,3,fine\n", "column 'note' holds text"),
+    ("ts,a,b,note\n1,2,3,fine\n", "column 'note' holds text, such as 'fine'"),
     ("ts,a,,b\n1,2,3,4\n", "line 1, column 3: values need a name"),
     ("stream,ts,value\na,1,2\n,1,3\n", "line 3, column 'stream': values need a name"),
     (f"stream,ts,value\n{'a' * 1025},1,2\n", "a name of 1 to 1024 characters"),

@@ -14,6 +14,7 @@ from comove.files import dates
 from comove.files.numbers import MISSING
 from comove.files.options import FileOptions
 from comove.files.table import Table
+from comove.logs import log
 
 # For each role, the names that settle it and then those that suggest it.
 _NAMES = {
@@ -47,18 +48,23 @@ def find_layout(table: Table, options: FileOptions) -> Layout:
     if options.layout == "rows" or (not options.layout and columns.look_like_rows()):
         return columns.as_rows()
     time = columns.take_time()
+    columns.skip_row_numbers()
     if options.layout == "long" or (not options.layout and columns.look_long()):
         return columns.as_long(time)
     return columns.as_wide(time)
 
 
 def is_data(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or dates.is_date(cell) or dates.COMPACT.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(cell) or _is_day(cell))
 
 
 def suggests(role: str, name: str, *, surely: bool = False) -> bool:
     pattern = _NAMES[role][0] if surely else "|".join(_NAMES[role])
     return bool(re.fullmatch(pattern, re.sub(r"[\W_]", "", name.casefold())))
+
+
+def _is_day(cell: str) -> bool:
+    return bool(dates.is_date(cell) or dates.COMPACT.fullmatch(cell))
 
 
 def _is_text(cell: str) -> bool:
@@ -100,7 +106,12 @@ class _Columns:
             raise InputError(f"{name!r} is no column name: add a header with a name for every column")
         if len(time) > 1 or self._holding(_PRECISE_TIME.search, time):
             return time
+        if name and not (self._given["time"] or suggests("time", name) or self._holding(_is_day, time)):
+            log.warning("no column looks like a time, so %.60r is taken for it: see --time-column", name)
         return time + self._take(self._holding(dates.CLOCK.fullmatch)[:1])
+
+    def skip_row_numbers(self) -> None:
+        self._take(self._holding(_NUMBER.fullmatch, self._index()))
 
     def as_long(self, time: list[int]) -> Layout:
         group = self._take_group()
@@ -110,11 +121,12 @@ class _Columns:
         return Layout(time, stream, group, np.array(self._take_one("value", value)), unused)
 
     def as_wide(self, time: list[int]) -> Layout:
-        row_numbers = [0] if self._header[0] in ("", "Unnamed: 0") else []
-        self._take(row_numbers + self._holding(dates.is_date))
+        self._take(self._index() + self._holding(dates.is_date))
         if text := self._holding(_is_text)[:1]:
             fix = "pass it to --stream-column if it names streams, or else to --ignore-columns"
-            raise InputError(f"column {self._list(text)} holds text: {fix}")
+            cells = (row[text[0]] for row in self._sample)
+            example = next(cell for cell in cells if _is_text(cell) and cell.lower() not in MISSING)
+            raise InputError(f"column {self._list(text)} holds text, such as {example!r:.40}: {fix}")
         counts = Counter(self._header[column] for column in self._free)
         if twice := [name for name, count in counts.items() if count > 1 and name]:
             raise InputError(f"two columns are named {twice[0]!r:.60}: rename one")
@@ -148,6 +160,10 @@ class _Columns:
             return (precise or named_dates or dated)[:1]
         first = self._holding(is_data, self._outer()[:1]) or clocks
         return dated or self._like("time", surely=True) or named or first
+
+    def _index(self) -> list[int]:
+        """The first column, if it is unnamed as pandas leaves it."""
+        return [0] if self._header[0] in ("", "Unnamed: 0") else []
 
     def _take_group(self) -> list[int]:
         return self._take_role("group", []) if self._given["group"] or self._like("group") else []

@@ -14,9 +14,14 @@ from comove.files.numbers import Numbers
 from comove.files.options import FileOptions
 from comove.files.table import Block, CellError, Columns, Table, reject
 from comove.files.times import Times
+from comove.logs import log
 from comove.pipeline.readings import DEFAULT_GROUP, MAX_NAME_LENGTH, Readings
 
 Names = tuple[list[str], list[str], Indices]  # as in `Readings`: groups, streams, group_of
+_SAME_TIME = (
+    "%s %d has the time of an earlier row, and only a stream's greatest value at one time counts: "
+    "if a column tells such rows apart, see --stream-column and --time-column"
+)
 
 
 def melt(table: Table, options: FileOptions) -> Iterator[Readings]:
@@ -52,19 +57,22 @@ class _Melter:
         streams = [_tidy(self._table.header[column]) for column in self.layout.values]
         names = [DEFAULT_GROUP], streams, np.zeros(len(streams), np.int32)
         lengths = np.array(list(map(len, streams)))
+        has_warned = False
         for block in self._table.blocks:
             values = self._values(block)
             with self._locating(self._header, self.layout.values):
                 _check_names(lengths, np.logical_or.reduce(np.isfinite(values), axis=0))
             ts = self._time(block, self.layout.time, np.zeros(len(values), np.int32), [""])
+            if not has_warned and len(again := _repeats(ts)):
+                log.warning(_SAME_TIME, self._table.unit, block.lines[again[0]])
+                has_warned = True
             yield _readings(names, np.arange(len(streams), dtype=np.int32), ts[:, None], values)
 
     def rows(self) -> Iterator[Readings]:
         columns = self.layout.values
         with self._locating(self._header, columns):
             ts = self._times.read(self._header.cells(columns), np.zeros(len(columns), np.int32), [""])
-            twice = np.ones(len(ts), np.bool_)
-            twice[np.unique(ts, return_index=True)[1]] = False
+            twice = np.isin(np.arange(len(ts)), _repeats(ts))
             reject(twice, self._header.cells(columns), "heads two columns: delete one")
         seen: set[tuple[str, str]] = set()
         for block in self._table.blocks:
@@ -138,6 +146,12 @@ def _join(block: Block, columns: list[int], between: str) -> pa.Array:
     if len(parts) == 1:
         return parts[0]
     return pc.binary_join_element_wise(*map(pc.utf8_trim_whitespace, parts), between)
+
+
+def _repeats(ts: Ints) -> Ints:
+    """The positions whose time has come before, rising."""
+    order = np.argsort(ts, kind="stable")
+    return np.sort(order[1:][np.diff(ts[order]) == 0])
 
 
 def _tidy(name: str) -> str:

@@ -127,6 +127,5 @@ def _first_unreadable(iso: pa.Array, cells: pa.Array) -> CellError:
     text = f"{cells[at].as_py()!r:.60}"
     if _from_iso(iso[at : at + 1], None if kind.tz else "UTC"):
         return CellError(at, f"{text} and the time before it must both have a zone, or neither")
-    return CellError(
-        at, f"{text} is not a time: write it as 2024-01-31T23:59:00, or see --time-column and --dates"
-    )
+    way_out = "delete the row, or see --dates" if at else "or see --time-column and --dates"
+    return CellError(at, f"{text} is not a time: write it as 2024-01-31T23:59:00, {way_out}")
