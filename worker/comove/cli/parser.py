@@ -91,6 +91,7 @@ def build_parser() -> ArgumentParser:
     check = command("check", "try the settings, the connection, the permissions and the latest messages")
     _kafka(check)
     _table(check, "cluster", ClusterRules)
+    _table(check, "align", AlignRules)
 
     reset = command("reset", "discard a deployment's state and output")
     reset.add_argument("--offsets-only", action="store_true", help="only read the input from its start again")

@@ -19,7 +19,7 @@ from comove.settings import Settings
 
 _OWN = {AclOperation.READ, AclOperation.WRITE, AclOperation.DESCRIBE_CONFIGS}
 _WAYS_IN = {
-    KafkaError._AUTHENTICATION: 'check kafka."sasl.mechanism" and the credentials',
+    KafkaError._AUTHENTICATION: 'check kafka."security.protocol", kafka."sasl.mechanism" and the credentials',
     KafkaError._SSL: 'check kafka."ssl.ca.location" and the host name in kafka."bootstrap.servers"',
 }
 _ELSE = 'check kafka."bootstrap.servers" and kafka."security.protocol"'

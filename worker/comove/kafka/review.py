@@ -1,8 +1,10 @@
 """What the settings make of the latest messages, in words."""
 
 import time
+from collections import Counter
 from contextlib import closing
 
+from comove.durations import format_duration
 from comove.errors import InputError
 from comove.kafka.decoding import input_decoder
 from comove.kafka.sample import Latest, decoded_records
@@ -45,5 +47,20 @@ def review(settings: Settings) -> str:
     groups, streams = {reading[0] for reading in readings}, {reading[:2] for reading in readings}
     return (
         f"the latest {len(messages)} hold {len(readings)} reading(s) of {len(streams)} stream(s) in "
-        f"{len(groups)} group(s); the newest has {newest}"
+        f"{len(groups)} group(s); the newest has {newest}{_doubt_about_tick(readings, settings)}"
+    )
+
+
+def _doubt_about_tick(readings: list[tuple[str, str, int, float]], settings: Settings) -> str:
+    """Only a doubt, as so few messages may show a part of each tick."""
+    ((group, _),) = Counter(reading[0] for reading in readings).most_common(1)
+    tick = settings.timing(settings.align.tick)[group].tick
+    present = {(stream, ts // tick) for of, stream, ts, _ in readings if of == group}
+    recurring = sum(ticks > 1 for ticks in Counter(stream for stream, _ in present).values())
+    fullest = max(Counter(interval for _, interval in present).values())
+    if 2 * fullest >= recurring:
+        return ""
+    return (
+        f"; no tick of {format_duration(tick)} has more than {fullest} of the streams of {group!r}, "
+        "so align.tick may be too short: see `comove tune`"
     )
