@@ -1,5 +1,8 @@
 import gzip
 import json
+import subprocess
+import sys
+from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -47,6 +50,23 @@ def test_streams_that_never_share_a_time_get_advice(comove):
     result = comove("replay", "-", *FLAGS, stdin="stream,ts,value\na,1767225601,1\nb,1767225602,1\n")
     assert result.stdout == ""
     assert "give --tick" in result.stderr
+
+
+def test_empty_output_is_explained(comove):
+    table = "ts,a,b,c,d\n" + "".join(f"{tick},1,2,3,4\n" for tick in range(9))
+    assert "there is no cluster" in comove("replay", "-", "--alpha=1", stdin=table).stderr
+    refused = comove("replay", "-", "--alpha=2", "--max-clusters=1", "--families", stdin=table)
+    assert (refused.stdout, "ticks overflowed" in refused.stderr) == ("", True)
+    assert "alpha is not set" in comove("replay", "-", "--outliers", "--families", stdin=table).stderr
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_no_bug():
+    command = [sys.executable, "-m", "comove", "replay", "-", "--alpha=0", "--min-ticks=1"]
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run(command, input=b"ts,a,b,c\n1,2,2,2\n", stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 1
+    assert result.stderr.endswith(b"comove: [Errno 28] No space left on device\n")
 
 
 def test_the_report_and_the_monitor_are_imported_only_when_asked_for(comove):

@@ -32,6 +32,8 @@ def validate(given: Mapping[str, Any], shape: type[Shape], where: str = "") -> S
             problem, key = match.groups()
             if problem.startswith("Invalid enum value"):
                 problem = f"expected one of {', '.join(choices(get_type_hints(shape)[key]))}"
+            elif number := re.fullmatch(r"Expected `(int|float)( \| null)?`, got .*", problem):
+                problem = "expected a whole number" if number[1] == "int" else "expected a number such as 0.5"
             shown = "that" if is_secret(key, str(given[key])) else repr(given[key])
             raise SettingsError(f"{where}{key} cannot be {shown}: {problem}") from None
         raise SettingsError(f"{where}{error}") from None

@@ -33,7 +33,8 @@ def main() -> None:
 
 def run_and_exit(command: Callable[[Settings], None], config: str | None, flags: Mapping[str, Any]) -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    status, failure, output = 0, None, None
+    failure: Exception | None = None
+    status, output = 0, None
     try:
         settings = load_settings(config, flags)
         output = _start_log(settings.log.format)
@@ -45,6 +46,8 @@ def run_and_exit(command: Callable[[Settings], None], config: str | None, flags:
         status = _INTERRUPTED
     except BrokenPipeError:
         status = _PIPE_CLOSED
+    except OSError as error:  # such as a full disk
+        status, failure = 1, error
     except Exception:
         log.exception("comove failed; this is a bug")
         status = 1

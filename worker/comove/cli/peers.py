@@ -6,7 +6,7 @@ from difflib import get_close_matches
 import msgspec
 
 from comove.answers.peers import Peers
-from comove.cli.inputs import file_slices
+from comove.cli.inputs import file_slices, warn_of_overflows
 from comove.clusters.tracker import Tracker
 from comove.errors import InputError
 from comove.logs import log
@@ -39,8 +39,7 @@ def _follow(path: str, settings: Settings) -> list[Peers]:
         tracker, peers = groups[group]
         peers.update(tracker.push(new))
         refused += tracker.latest.refused is not None
-    if refused:
-        log.warning("%d ticks overflowed and do not count: lower alpha, or raise min_ticks", refused)
+    warn_of_overflows(refused)
     return [peers for _, peers in groups.values()]
 
 

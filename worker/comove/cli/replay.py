@@ -5,7 +5,8 @@ from functools import cache
 
 import msgspec
 
-from comove.cli.inputs import file_slices
+from comove.cli.inputs import file_slices, warn_of_overflows
+from comove.clusters.tracker import Tracker
 from comove.logs import log
 from comove.outliers.messages import Alert
 from comove.pipeline.groups import Groups
@@ -15,8 +16,9 @@ _to_lines = msgspec.json.Encoder().encode_lines
 
 
 def main(args: Namespace, settings: Settings) -> None:
-    groups = None if args.outliers and not settings.has_alpha else Groups(settings.rulebook())
-    report = None
+    alerts_only = args.outliers and not args.families and not settings.has_alpha
+    groups = None if alerts_only else Groups(settings.rulebook())
+    report, refused = None, 0
     if args.report is not None:
         from comove.web.report import Report  # slow to import
 
@@ -30,6 +32,7 @@ def main(args: Namespace, settings: Settings) -> None:
         if groups is not None and (args.families or report):
             outcome = groups[name].push(new)
             _print(outcome.families if args.families else ())
+            refused += outcome.tracker.latest.refused is not None  # no delta is printed to say so
         elif groups is not None:
             _print(groups[name].tracker.push(new))
         if args.outliers:
@@ -37,11 +40,19 @@ def main(args: Namespace, settings: Settings) -> None:
             _print([message for message in fit if isinstance(message, Alert)])
         if report:
             report.note(name, new, outcome, fit)
-    if groups is not None and all(g.tracker.ticks < g.tracker.rules.min_ticks for g in groups.values()):
-        log.warning("no group has min_ticks ticks; if its streams report at different times, give --tick")
+    warn_of_overflows(refused)
+    if groups is not None:
+        _explain_silence([group.tracker for group in groups.values()])
     if report:
         report.write(has_alerts=args.outliers)
         log.info("the report is in %s", args.report)
+
+
+def _explain_silence(trackers: list[Tracker]) -> None:
+    if all(tracker.ticks < tracker.rules.min_ticks for tracker in trackers):
+        log.warning("no group has min_ticks ticks; if its streams report at different times, give --tick")
+    elif not any(tracker.seq for tracker in trackers):
+        log.warning("there is no cluster; `comove tune` proposes settings that suit the file")
 
 
 def _print(messages: Iterable[msgspec.Struct]) -> None:
