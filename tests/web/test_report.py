@@ -1,6 +1,7 @@
 """`comove replay --report`, opened in a real browser."""
 
 import json
+import re
 import subprocess
 import sys
 from itertools import pairwise
@@ -100,6 +101,27 @@ def test_prepared_values_have_a_chart_of_their_own(tab, tmp_path):
     times, _, (values, *_) = plotted(tab, 0)
     assert values == reported("lone-1", times)
     assert plotted(tab, 1)[2][0][1:] == pytest.approx([b - a for a, b in pairwise(values)])
+
+
+def test_a_small_swing_on_a_large_level_is_labelled_in_full(tab, tmp_path):
+    messages = [
+        {"ts": START + 1000 * t, "values": dict.fromkeys("abc", 1_200_000_001 + t % 9)} for t in range(80)
+    ]
+    tab.goto(written(tmp_path, messages, *FLAGS))
+    expect(tab.locator("#timeline")).to_contain_text("2026-01-01 00:00:00 to 00:01:19 UTC")
+    tab.locator(".u-over").hover()
+    expect(tab.locator(".tip b")).to_have_text(re.compile(r"^120000000[1-9]$"))
+    labels = tab.evaluate("charts.panels[0].plot.axes[1]._values")
+    assert len(set(labels)) == len(labels) > 1
+
+
+def test_a_narrow_window_keeps_its_trail_and_its_labels_apart(opened):
+    opened.set_viewport_size({"width": 340, "height": 700})
+    opened.reload()
+    expect(opened.locator("#trail bdi").last).to_be_in_viewport(ratio=1)
+    boxes = [label.bounding_box() for label in opened.locator(".axis").first.locator("small").all()]
+    assert len(boxes) > 1
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(boxes))
 
 
 def test_a_full_report_says_what_it_left_out(tab, tmp_path):

@@ -1,6 +1,7 @@
 // The address after # says what is shown. This keeps the page in step with it, and with the worker.
 
 const REFRESH = 1500; // milliseconds, or four times what the last refresh took
+const TIMELINE_PADDING = 36; // pixels, of both sides
 
 class App {
   #source;
@@ -27,8 +28,9 @@ class App {
 
   /** One that nobody asked for gives way to a click that is under way, and to a pause. */
   async refresh(unasked = false) {
-    const turn = ++this.#turn,
-      began = performance.now();
+    clearTimeout(this.#timer); // or the next one would take this one's turn
+    const turn = ++this.#turn;
+    const began = performance.now();
     const isHeld = () => unasked && (this.#paused || this.#pressed || document.hidden);
     let problem = null;
     try {
@@ -38,7 +40,7 @@ class App {
       problem = `Not up to date: ${error.message}.`;
     }
     if (turn !== this.#turn) return;
-    Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
+    if (!isHeld()) Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
     if (this.#source.isLive)
       this.#schedule(Math.max(REFRESH, 4 * (performance.now() - began)), () => this.refresh(true));
   }
@@ -62,8 +64,8 @@ class App {
   async #load(place) {
     const source = this.#source;
     if (place.group == null) {
-      const offset = Math.max(0, parseInt(place.offset) || 0),
-        listed = await source.groups(offset, GROUPS_A_PAGE);
+      const offset = Math.max(0, parseInt(place.offset) || 0);
+      const listed = await source.groups(offset, GROUPS_A_PAGE);
       if (listed.total === 1 && !location.hash) return this.#load({ group: listed.groups[0].group });
       return () => this.#open("groups", null, groupTable(listed, offset, source));
     }
@@ -77,7 +79,8 @@ class App {
     const opened = place.kind === "family" ? chosen : place.family && (await ask("family", place.family));
     return () => {
       this.#open("group", place.group);
-      fill(byId("timeline"), timeline(view, place, opened instanceof Absent ? null : opened, source));
+      const width = byId("timeline").clientWidth - TIMELINE_PADDING;
+      fill(byId("timeline"), timeline(view, place, opened instanceof Absent ? null : opened, source, width));
       showDetail(chosen, place, view.rules, source.isLive);
       if (this.#shown !== href(place))
         byId("timeline").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });

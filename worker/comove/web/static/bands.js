@@ -17,16 +17,16 @@ function indexed(line, tick) {
 }
 
 function levelAndSwing(line, ticks) {
-  const values = known(line.slice(0, ticks)),
-    sum = (terms) => terms.reduce((a, b) => a + b, 0);
+  const values = known(line.slice(0, ticks));
+  const sum = (terms) => terms.reduce((a, b) => a + b, 0);
   const level = sum(values) / values.length;
   return [level, Math.sqrt(sum(values.map((value) => (value - level) ** 2)) / values.length)];
 }
 
 /** Moved and stretched so that its first ticks have the level and swing of the model's. */
 function matched(line, model, ticks) {
-  const [level, swing] = levelAndSwing(line, ticks),
-    [wantedLevel, wantedSwing] = levelAndSwing(model, ticks);
+  const [level, swing] = levelAndSwing(line, ticks);
+  const [wantedLevel, wantedSwing] = levelAndSwing(model, ticks);
   const gain = swing && wantedSwing ? wantedSwing / swing : 1;
   return line.map((value) => (value == null || Number.isNaN(level) ? null : wantedLevel + gain * (value - level)));
 }
@@ -55,8 +55,8 @@ function clusterPanels(chart, rules) {
 const FEWEST_TO_MATCH = 8; // ticks before an alert began
 
 function alertPanels(alert) {
-  const { times, reported } = alert.chart.values,
-    [own, ...peers] = reported;
+  const { times, reported } = alert.chart.values;
+  const [own, ...peers] = reported;
   const dots = times.map((ts) => alert.evidence.find((reading) => reading.ts === ts)?.expected ?? null);
   const plain = { title: "As reported", note: "", lines: reported, dots };
   const before = times.findIndex((ts) => ts >= alert.since);

@@ -1,11 +1,9 @@
 // What is drawn on a chart beside its lines.
 
 function drawShade(plot, chart, shade) {
-  const { ctx, bbox } = plot,
-    {
-      shaded,
-      values: { times },
-    } = chart;
+  const { ctx, bbox } = plot;
+  const { shaded } = chart;
+  const { times } = chart.values;
   const most = Math.max(...shaded.map(([, , size]) => size));
   const edge = (ts) => {
     const x = plot.valToPos((ts + (times[times.indexOf(ts) - 1] ?? ts)) / 2, "x", true); // halfway to the tick before
@@ -33,11 +31,6 @@ function drawLimits(plot, limits = []) {
   ctx.stroke();
   ctx.restore();
 }
-
-const short = (value) =>
-  Math.abs(value) >= 1e6
-    ? value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 })
-    : number(value);
 
 /** Values between two gaps, which no line would show. */
 function lonePoints(plot, series) {

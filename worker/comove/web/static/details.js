@@ -11,8 +11,8 @@ function chips(group, title, items, total) {
 
 /** Those that the chart's key does not name already. */
 function members(group, { streams, size, chart }) {
-  const drawn = new Set(chart?.streams),
-    rest = streams.filter((stream) => !drawn.has(stream));
+  const drawn = new Set(chart?.streams);
+  const rest = streams.filter((stream) => !drawn.has(stream));
   return chips(
     group,
     drawn.size ? "Members not drawn" : "Members",

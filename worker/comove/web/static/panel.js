@@ -12,8 +12,8 @@ class Panel {
   /** If only the values have changed, the cursor stays where it is, and so does a zoom. */
   show(chart, panel, look) {
     Object.assign(this, { chart, panel, look });
-    const { times } = chart.values,
-      drawn = chart.streams.length;
+    const { times } = chart.values;
+    const drawn = chart.streams.length;
     const data = [
       times,
       ...band(panel.lines.slice(drawn), times.length),
@@ -23,8 +23,8 @@ class Panel {
     const key = JSON.stringify([look, chart.streams, panel.title]);
     fill(this.heading, panel.title, el("small", null, panel.note));
     if (key === this.#key) {
-      const { min, max } = this.plot.scales.x,
-        [before] = this.plot.data;
+      const { min, max } = this.plot.scales.x;
+      const [before] = this.plot.data;
       this.plot.setData(data, false);
       this.plot.setScale(
         "x",
@@ -49,8 +49,8 @@ class Panel {
   }
 
   #options() {
-    const { width, height, colours, lead } = this.look,
-      none = { show: false };
+    const { width, height, colours, lead } = this.look;
+    const none = { show: false };
     const axis = {
       stroke: colour("soft"),
       font: "11px system-ui, sans-serif",
@@ -63,6 +63,10 @@ class Panel {
       width: lead && i === 0 ? 2.2 : 1.3,
       points: { show: false, size: 3, fill: stroke, filter: lonePoints },
     });
+    const edge = (stroke, width) => ({ stroke, width, points: none });
+    const rim = edge(`${colour("band")}55`, 1); // or a band of one stream, or of a tight herd, would not show
+    const median = edge(colour("band"), 1.5);
+    const unseen = edge("transparent", 1);
     return {
       width,
       height,
@@ -78,15 +82,15 @@ class Panel {
           splits: (plot) => xMarks(plot).map(([ts]) => ts),
           values: (plot) => xMarks(plot).map(([, text]) => text),
         },
-        { ...axis, size: 56, values: (_, splits) => splits.map((value) => short(value) + (this.panel.unit ?? "")) },
+        {
+          ...axis,
+          size: (_, labels) => Math.max(56, 8 + 7 * Math.max(0, ...(labels ?? []).map((label) => label.length))),
+          values: (_, splits) => valueLabels(splits).map((label) => label + (this.panel.unit ?? "")),
+        },
       ],
       series: [
         {},
-        ...Array.from({ length: BAND_EDGES }, (_, i) => ({
-          stroke: i === 2 && this.look.shade === "alarm" ? colour("band") : "transparent",
-          width: 1.5,
-          points: none,
-        })),
+        ...[rim, unseen, this.look.shade === "alarm" ? median : unseen, unseen, rim],
         ...colours.map(line),
         { paths: () => null, points: { show: true, size: 6, fill: colour("ink"), stroke: colour("ink") } },
       ],
@@ -112,8 +116,9 @@ class Panel {
       .map((stream, i) => [stream, this.panel.lines[i][idx]])
       .filter(([, value]) => value != null);
     const [nearest] = here.sort((a, b) => away(a) - away(b));
-    const told =
-      nearest && el("div.cut", null, el("b", null, number(nearest[1]), this.panel.unit), " ", named(nearest[0]));
+    const { min, max } = plot.scales.y;
+    const value = nearest && number(nearest[1], digitsFor(nearest[1], (max - min) / 10));
+    const told = nearest && el("div.cut", null, el("b", null, value, this.panel.unit), " ", named(nearest[0]));
     fill(this.#tip, el("small", null, moment(plot.data[0][idx])), told);
     const isLeft = left < plot.over.clientWidth / 2;
     Object.assign(this.#tip.style, {

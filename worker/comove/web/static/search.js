@@ -3,10 +3,10 @@
 const MATCHES = 30;
 
 function startSearch(source) {
-  const box = byId("search"),
-    list = byId("found");
-  let timer,
-    asking = Promise.resolve();
+  const box = byId("search");
+  const list = byId("found");
+  let timer;
+  let asking = Promise.resolve();
 
   async function look() {
     const text = box.value;
@@ -35,8 +35,8 @@ function startSearch(source) {
 
   box.addEventListener("input", () => lookSoon(120));
   byId("finder").addEventListener("keydown", async (event) => {
-    const links = [box, ...list.querySelectorAll("a")],
-      move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const links = [box, ...list.querySelectorAll("a")];
+    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (move) {
       event.preventDefault();
       links[links.indexOf(event.target) + move]?.focus();

@@ -1,5 +1,7 @@
 // Where the views come from: a worker, or the report's own data. Both answer the same questions.
 
+const PATIENCE = 40_000; // milliseconds; a worker that runs gives up after 30 s, and says why
+
 /** What was asked for is not there. */
 class Absent extends Error {}
 
@@ -13,10 +15,10 @@ class Live {
   picture = (group, kind, id = "") => this.#get("picture", { group, kind, id });
 
   async #get(endpoint, query) {
-    const response = await fetch(`api/${endpoint}?${new URLSearchParams(query)}`).catch(() => {
-      throw new Error("the worker does not answer");
-    });
-    const answer = await response.json();
+    const fail = (why) => () => Promise.reject(new Error(why));
+    const asked = fetch(`api/${endpoint}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(PATIENCE) });
+    const response = await asked.catch(fail("the worker does not answer"));
+    const answer = await response.json().catch(fail(`the answer is not the worker’s (status ${response.status})`));
     if (!response.ok) throw new (response.status === 404 ? Absent : Error)(answer.error);
     return answer;
   }
@@ -38,8 +40,8 @@ class Report {
   }
 
   async search(q, limit) {
-    const text = q.toLowerCase(),
-      matches = (name) => name.toLowerCase().includes(text);
+    const text = q.toLowerCase();
+    const matches = (name) => name.toLowerCase().includes(text);
     const order = (a, b) => a.length - b.length || (a > b) - (a < b);
     const groups = this.index.groups.map((summary) => summary.group);
     const streams = groups.flatMap((group, i) =>
@@ -68,8 +70,8 @@ class Report {
 }
 
 function unpack(element) {
-  const text = atob(element.textContent),
-    bytes = new Uint8Array(text.length);
+  const text = atob(element.textContent);
+  const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
