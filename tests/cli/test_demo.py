@@ -11,10 +11,20 @@ import pytest
 from comove import Born
 from comove.cli.words import Narrator
 from support.pages import ask
+from support.waiting import PATIENCE, wait_for
+
+SEEDED = """
+from functools import partial
+from comove.cli.main import main
+from comove.demo import fleet
+
+fleet.cpu_loads = partial(fleet.cpu_loads, seed=0)
+main()
+"""
 
 
 def test_the_demo_tells_of_clusters_and_families_until_ctrl_c():
-    command = [sys.executable, "-m", "comove", "demo", "--page-listen=127.0.0.1:0"]
+    command = [sys.executable, "-c", SEEDED, "demo", "--page-listen=127.0.0.1:0"]
     awaited = {"born", "growing", "parted", "family", "ALERT"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
         page = next(filter(None, (re.match(r"See it at (\S+)", line) for line in demo.stdout)))[1]
@@ -25,7 +35,7 @@ def test_the_demo_tells_of_clusters_and_families_until_ctrl_c():
         _, timeline = ask(page, "/api/picture", group="servers", kind="timeline")
         _, alert = ask(page, "/api/picture", group="servers", kind="alert", id=timeline["alerts"][0]["id"])
         demo.send_signal(signal.SIGINT)
-        _, errors = demo.communicate(timeout=30)
+        _, errors = demo.communicate(timeout=PATIENCE)
     assert (awaited, demo.returncode) == (set(), 0)
     assert "Traceback" not in errors
     assert timeline["streams"] == 32 and timeline["families"] and alert["has_peers"]
@@ -60,8 +70,7 @@ def test_the_demo_opens_a_browser_only_at_a_desktop(tmp_path, terminal, display,
     with os.fdopen(ours, "rb", buffering=0) as shown, os.fdopen(theirs, "wb") as output:
         subprocess.run(command, env=environment, stdout=output, check=True)
         page = re.search(r"See it at (\S+)", shown.read(4096).decode())[1]
-    assert opened.exists() == opens
-    assert not opens or opened.read_text() == f"{page}\n"
+    wait_for(opens and f"{page}\n", lambda: opened.exists() and opened.read_text())
 
 
 def test_names_stay_text_on_a_terminal():

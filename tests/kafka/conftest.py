@@ -2,16 +2,13 @@ from contextlib import closing
 
 import pytest
 
-from comove.clusters.rules import ClusterRules
-from comove.pipeline.rules import GroupRules, Rulebook
-from comove.pipeline.warm import warm_up
+from support import image
 from support.deployment import Deployment
 
 
 @pytest.fixture(scope="session", autouse=True)
 def compiled():
-    """So that no worker that a test waits for has to compile."""
-    warm_up(Rulebook(GroupRules(1, 0, ClusterRules(alpha=0))))
+    image.warm()
 
 
 @pytest.fixture

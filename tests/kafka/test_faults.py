@@ -11,9 +11,9 @@ import pytest
 
 from support import crashing
 from support.brokers import LocalKafka
-from support.deployment import Deployment
+from support.deployment import SOON_MISSED, Deployment
 from support.fleets import START, expected_deltas, expected_families, fleet
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_until
 
 COMMIT_STEPS = [
     "Router._take",
@@ -74,20 +74,30 @@ def more_deltas_from(worker):
     wait_until(lambda: worker.metric("comove_deltas_total") > before)
 
 
+def leader_of(site, shard):
+    def led():
+        partition = site.admin.list_topics().topics[f"{site.name}.deltas"].partitions[shard]
+        return len(partition.isrs) == len(partition.replicas) and partition.leader >= 0 and partition
+
+    return wait_until(led).leader
+
+
 def crash_at(site, step, call):
     return site.start(step, str(call), "run", launcher=[crashing.__file__])
 
 
 def test_kill_9_at_each_step_of_a_commit(site, soak):
+    site.settings |= SOON_MISSED
     rng = random.Random(soak or 0)
     with under_load(site):
         for step in COMMIT_STEPS * (1 if soak is None else 10):
             worker = crash_at(site, step, rng.randint(1, 2 if step in RARE_STEPS else 20))
-            assert worker.popen.wait(120) == -signal.SIGKILL
+            assert worker.popen.wait(PATIENCE) == -signal.SIGKILL
         site.start()
 
 
 def test_kill_9_at_random_moments(site, soak):
+    site.settings |= SOON_MISSED
     rng = random.Random(soak or 0)
     with under_load(site):
         workers = [site.start().ready()]
@@ -111,7 +121,7 @@ def test_workers_join_and_leave_under_load(site, soak):
 
 def test_a_frozen_worker_is_fenced(site, soak):
     with under_load(site):
-        frozen, other = site.start(), site.start()
+        frozen, other = site.start(**SOON_MISSED), site.start()
         for _ in range(1 if soak is None else 6):
             wait_until(lambda: other.metric("comove_shards") == 1)
             more_deltas_from(frozen)
@@ -133,13 +143,13 @@ def test_a_full_producer_queue_drops_nothing(site):
 def test_a_broker_is_killed_and_comes_back(tmp_path, soak, nodes):
     with LocalKafka(tmp_path, nodes) as kafka, closing(Deployment(kafka.address, tmp_path)) as site:
         site.create()
+        site.settings |= SOON_MISSED  # so that the outage also costs the worker its partitions
         site.settings["align__idle_timeout"] = "5s"  # for the sender to reconnect in
         with under_load(site):
             worker = site.start()
             for turn in range(1 if soak is None else 12 // nodes):
                 more_deltas_from(worker)
-                topic = site.admin.list_topics().topics[f"{site.name}.deltas"]
-                kafka.kill(leader := topic.partitions[turn % 2].leader)
+                kafka.kill(leader := leader_of(site, turn % 2))
                 if nodes == 1:
                     wait_until(lambda: worker.get("/readyz")[0] == 503)
                     assert worker.get("/healthz")[0] == 200

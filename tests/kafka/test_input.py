@@ -7,9 +7,10 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
+from support.deployment import SOON_MISSED
 from support.fleets import START, expected_deltas, fleet
 from support.servers import Registry, serving
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_until
 
 KINDS = {"group": "string", "ts": "long", "value": "double"}
 AVRO = {
@@ -22,7 +23,7 @@ AVRO = {
 def produce(site, messages, write):
     for message in messages:
         site.producer.produce(site.input, write(message), message["stream"])
-    assert not site.producer.flush(60)
+    assert not site.producer.flush(PATIENCE)
 
 
 def as_line(message):
@@ -86,7 +87,7 @@ def test_the_excess_goes_to_dead_letters_once(site):
 
     site.settings |= {"partitions": 1, "limits__groups": 1}
     first, others = fleet(10), fleet(30, groups=["a", "b"], start=START + 10_000)
-    worker = site.start()
+    worker = site.start(**SOON_MISSED)
     site.send(first)
     site.expect(expected_deltas(first))
     site.send(others[:700])

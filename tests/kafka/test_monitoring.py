@@ -3,13 +3,12 @@
 import json
 import re
 from collections import Counter
-from contextlib import suppress
 from itertools import chain
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.fleets import START, expected_deltas, expected_families, fleet, slices
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_for, wait_until
 
 # A worker whose loops count as stuck after a second, and whose given step hangs while a file exists.
 HANGING = """
@@ -63,13 +62,7 @@ def test_metrics_agree_with_the_topics_and_stay_few_with_many_groups(site):
         "top_group_clusters": sum(count for _, count in clusters.most_common(10)),
         "top_family_streams": sum(sorted(family["size"] for family in families)[-10:]),
     }
-
-    def shown():
-        return {name: worker.metric(f"comove_{name}") for name in expected}
-
-    with suppress(AssertionError):
-        wait_until(lambda: shown() == expected, 20)
-    assert shown() == expected
+    wait_for(expected, lambda: {name: worker.metric(f"comove_{name}") for name in expected})
     assert worker.metric("comove_tick_seconds_bucket", le="+Inf") == len(rows)
     named = [sample for sample in samples(worker) if "group" in sample.labels]
     assert set(Counter(sample.name for sample in named).values()) == {10}
@@ -87,7 +80,7 @@ def test_the_partition_that_is_waited_for_is_named(site):
         name = "comove_partition_wait_seconds"
         return [round(worker.metric(name, topic=site.input, partition=number), 3) for number in "012"]
 
-    wait_until(lambda: waits() == [0, 20, 0])
+    wait_for([0, 20, 0], waits)
 
 
 def test_every_line_of_a_json_log_is_an_entry_down_to_the_last(site):
@@ -97,8 +90,8 @@ def test_every_line_of_a_json_log_is_an_entry_down_to_the_last(site):
     worker = site.start(log__format="json", cluster__max_clusters=1, kafka__debug="broker")
     wait_until(lambda: worker.metric("comove_overflows_total", limit="max_clusters"))
     wait_until(lambda: worker.metric("comove_dead_letters_total", reason="unreadable"))
-    site.admin.delete_topics([site.input])[site.input].result()
-    assert worker.popen.wait(60) == 1
+    site.delete(site.input)
+    assert worker.popen.wait(PATIENCE) == 1
     entries = list(map(json.loads, worker.log.splitlines()))
     by_kind = {entry.get("kind"): entry for entry in entries}
     assert by_kind["unreadable"].items() >= {"level": "warning", "topic": site.input, "partition": 1}.items()
@@ -116,10 +109,13 @@ def test_wrong_settings_are_an_entry_too(site):
 
 
 def test_liveness_follows_the_poll_loop_and_the_shards(site, tmp_path):
+    def says(told):
+        status, text = worker.get("/healthz")
+        return status == 503 and re.fullmatch(told, text)
+
     worker = site.start(launcher=["-c", HANGING, tmp_path]).ready()
     for kind, told in ("Tracking", r"shard \d is stuck\n"), ("Router", "the poll loop is stuck\n"):
         wait_until(lambda: worker.get("/healthz")[0] == 200)
         (tmp_path / kind).touch()
-        wait_until(lambda told=told: re.fullmatch(told, worker.get("/healthz")[1]))
-        assert worker.get("/healthz")[0] == 503 and worker.metric("comove_loop_age_seconds") > 1
+        wait_until(lambda told=told: says(told) and worker.metric("comove_loop_age_seconds") > 1)
         (tmp_path / kind).unlink()

@@ -3,12 +3,14 @@
 import json
 import signal
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 from support import crashing
+from support.deployment import SOON_MISSED
 from support.fleets import START
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_for, wait_until
 
 TICKS = 240
 
@@ -40,23 +42,26 @@ def test_alerts_are_those_of_a_replay_through_crashes_and_rebalances(site, tmp_p
     steps = ["MonitorStore.write", "Transaction.commit", "MonitorStore.write_head", "Transaction.commit"]
     for turn, step in enumerate(steps):
         site.send(messages[94 * turn : 94 * (turn + 1)], key="group")
-        crashed = site.start(step, "1", "outliers", launcher=[crashing.__file__])
-        assert crashed.popen.wait(60) == -signal.SIGKILL
+        crashed = site.start(step, "1", "outliers", launcher=[crashing.__file__], **SOON_MISSED)
+        assert crashed.popen.wait(PATIENCE) == -signal.SIGKILL
     sidecars = [site.start("outliers"), site.start("outliers")]
     site.send(messages[94 * len(steps) :], key="group")
     wait_until(lambda: [sidecar.ready().metric("comove_shards") for sidecar in sidecars] == [1, 1])
     wait_until(lambda: [m["ts"] for m in site.table("models").values()] == [messages[-1]["ts"]] * 2)
     site.expect(expected, "alerts")
-    wait_until(lambda: sum(sidecar.metric("comove_firing_alerts") for sidecar in sidecars) == 2)
-    name = "comove_firing_since_timestamp_seconds"
     (since,) = [alert["since"] / 1000 for alert in map(json.loads, expected["a"]) if alert["stream"] == "s7"]
-    assert sum(sidecar.metric(name, group="a") for sidecar in sidecars) == since
-    assert sum(sidecar.metric(name, group="a", stream="s7", kind="silent") for sidecar in sidecars) == since
+
+    def total(name, **labels):
+        return sum(sidecar.metric(f"comove_firing_{name}", **labels) for sidecar in sidecars)
+
+    def shown():
+        of_a = partial(total, "since_timestamp_seconds", group="a")
+        return total("alerts"), of_a(), of_a(stream="s7", kind="silent")
+
+    wait_for((2, since, since), shown)
 
     assert worker.stop() == 0
     site.start(align__group_ttl="1s")
     wait_until(lambda: site.table("models") == {})
-    assert (
-        json.loads(site.by_key("alerts")["a"][-1]).items() >= {"stream": "s7", "status": "resolved"}.items()
-    )
+    wait_until(lambda: site.table("alerts")["a"].items() >= {"stream": "s7", "status": "resolved"}.items())
     assert [sidecar.stop() for sidecar in sidecars] == [0, 0]

@@ -3,6 +3,7 @@
 import json
 import signal
 import uuid
+from itertools import groupby
 
 import msgspec
 import pytest
@@ -10,9 +11,10 @@ from confluent_kafka import OFFSET_END, Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 import comove
+from support.deployment import SOON_MISSED
 from support.fleets import RULES, START, expected_deltas, fleet, slices
 from support.reference import Fold
-from support.waiting import wait_until
+from support.waiting import wait_for, wait_until
 
 EARLY, LATE = fleet(20), fleet(20, start=START + 20_000, seed=1)
 
@@ -38,8 +40,9 @@ def configure(site, suffix, **config):
 
 def test_other_rules_expire_the_answer_and_rebuild_it_from_the_window(stopped):
     rules = {"alpha": 0.3, "min_streams": 2, "min_ticks": 4, "window": 15}
-    stopped.start(**{f"cluster__{key}": value for key, value in rules.items()}).ready().stop(signal.SIGKILL)
-    stopped.start(**{f"cluster__{key}": value for key, value in rules.items()}).ready()
+    stopped.settings |= {f"cluster__{key}": value for key, value in rules.items()}
+    stopped.start(**SOON_MISSED).ready().stop(signal.SIGKILL)
+    stopped.start().ready()
     tracker, fold, deltas = comove.Tracker(**rules), Fold(), []
 
     def same_answer():
@@ -75,18 +78,18 @@ def test_changes_that_state_cannot_follow_are_refused_and_reset_is_the_way_out(s
 
 
 def test_restoring_from_compacted_topics_that_end_in_an_aborted_transaction(site):
-    messages, worker = fleet(1500, streams=6), site.start(partitions=1).ready()
+    messages, worker = fleet(1500, streams=6), site.start(partitions=1, **SOON_MISSED).ready()
     for suffix in "slices", "checkpoints", "clusters":
         configure(site, suffix, segment_ms=100, min_compaction_lag_ms=0, min_cleanable_dirty_ratio=0)
-    for at in range(0, 8000, 1000):
-        site.send(messages[at : at + 1000])
-        wait_until(lambda at=at: worker.metric("comove_readings_total") == at + 1000)
+    sent = 0
+    for _, part in groupby(messages, lambda message: message["ts"] // 170_000):
+        site.send(part := list(part))
+        wait_for(sent := sent + len(part), lambda: worker.metric("comove_readings_total"))
 
     def compacted():
         site.forget_followers()
         return wait_until(lambda: site.records("slices"))[0].offset() > 0
 
-    site.send(messages[8000:])
     wait_until(compacted)
     site.expect(expected_deltas(messages))
     worker.stop(signal.SIGKILL)
@@ -106,11 +109,11 @@ def test_a_slice_snapshot_and_cluster_past_the_brokers_megabyte(site):
     names = [str(uuid.uuid5(uuid.NAMESPACE_DNS, str(n))) for n in range(300_000)]
     tracker, deltas = comove.Tracker(group="default", **RULES), []
     for ticks in range(3), range(3, 5):
-        worker = site.start(align__idle_timeout="3s")
         for ts in (START + 1000 * tick for tick in ticks):
             parts = (dict.fromkeys(names[at : at + 10_000], 0) for at in range(0, len(names), 10_000))
             site.send(({"ts": ts, "values": part} for part in parts), key=None)
             deltas += tracker.update(dict.fromkeys(names, 0), ts)
+        worker = site.start(**SOON_MISSED)
         site.expect({"default": list(map(msgspec.json.encode, deltas))})
         worker.stop(signal.SIGKILL)
     assert [(delta.type, delta.size) for delta in deltas[:2]] == [("born", 300_000), ("expanded", 300_000)]
@@ -131,7 +134,7 @@ def test_input_lost_to_retention_is_never_skipped_silently(stopped):
 @pytest.mark.parametrize("suffix", ["-in", ".checkpoints", ".deltas"])
 def test_a_topic_deleted_and_created_again_is_named(stopped, suffix):
     topic = stopped.name + suffix
-    stopped.admin.delete_topics([topic])[topic].result()
+    stopped.delete(topic)
     if suffix == "-in":
         stopped.create()
     message = stopped.start().failure()
@@ -146,7 +149,7 @@ def test_our_topics_changing_under_a_worker_are_named(site):
 
     assert site.command("reset", "--yes").returncode == 0
     worker = site.start().ready()
-    site.admin.delete_topics([site.input])[site.input].result()
+    site.delete(site.input)
     assert f"{site.input} was deleted" in worker.failure()
 
 

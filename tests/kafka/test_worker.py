@@ -4,17 +4,17 @@ import csv
 import json
 import time
 import tomllib
-from functools import partial
 from itertools import groupby
 
 import msgspec
 from confluent_kafka import OFFSET_END, Producer, TopicPartition
-from confluent_kafka.admin import ConfigResource, NewPartitions
+from confluent_kafka.admin import ConfigResource
 
 import comove
 from comove.durations import parse_duration
+from comove.kafka.topics import Topics
 from support.fleets import START, expected_deltas, fleet, shuffled_within, slices
-from support.waiting import wait_until
+from support.waiting import wait_for, wait_until
 
 
 def test_a_fed_file_gives_what_replay_prints(site, tmp_path):
@@ -32,8 +32,8 @@ def test_a_fed_file_gives_what_replay_prints(site, tmp_path):
     printed = site.command("replay", path, "--tick", "1s").stdout.encode().splitlines()
     site.expect({"plant": printed})
     assert printed == expected_deltas(messages)["plant"]
-    assert worker.ready().metric("comove_readings_total") == len(messages)
-    assert worker.metric("comove_deltas_total") == len(printed)
+    wait_for(len(messages), lambda: worker.ready().metric("comove_readings_total"))
+    wait_for(len(printed), lambda: worker.metric("comove_deltas_total"))
 
     as_json, in_words = (
         site.start("tail", "--from-start", "--deltas", "--json"),
@@ -55,11 +55,18 @@ def test_topics_get_their_cleanup_policies(site):
         assert future.result()["cleanup.policy"].value == policy
 
 
+def input_shares(site):
+    """How many input partitions each worker has. They are handed out apart from the shards."""
+    (group,) = site.admin.describe_consumer_groups([Topics(site.name).route_group]).values()
+    return [len(member.assignment.topic_partitions) for member in group.result().members]
+
+
 def test_keys_and_workers_change_nothing(site):
-    site.admin.create_partitions([NewPartitions(site.input, 24)])[site.input].result()
+    site.grow_input(24)
     by_key = {key: shuffled_within(fleet(60, [f"by-{key}"]), 2000) for key in ("stream", "group", None)}
     workers = [site.start(partitions=3) for _ in range(3)]
     wait_until(lambda: [worker.metric("comove_shards") for worker in workers] == [1, 1, 1])
+    wait_for([8, 8, 8], lambda: input_shares(site))
     for key, messages in by_key.items():
         site.send(messages, key)
     site.expect(expected_deltas([message for messages in by_key.values() for message in messages]))
@@ -113,7 +120,7 @@ def test_live_readings_without_ts_close_by_the_clock_beside_a_backfill(site):
     (born,) = wait_until(lambda: site.by_key("deltas")["default"])
     assert time.time() * 1000 > now + 5500
     assert json.loads(born).items() >= {"type": "born", "start": now + 2000, "end": now + 4000}.items()
-    assert site.by_key("deltas")["2019"] == expected_deltas(backfill)["2019"]
+    wait_for(expected_deltas(backfill)["2019"], lambda: site.by_key("deltas")["2019"])
 
 
 def test_transactional_input_counts_once_it_is_committed(site):
@@ -129,14 +136,13 @@ def test_transactional_input_counts_once_it_is_committed(site):
 
 
 def test_added_partitions_are_read_from_their_start(site):
-    messages = fleet(60)
+    early, later = fleet(12), fleet(48, start=START + 12_000)
     site.start(kafka__auto_offset_reset="latest", align__idle_timeout="3s").ready()
-    site.send(messages[:300])
-    site.admin.create_partitions([NewPartitions(site.input, 6)])[site.input].result()
-    wait_until(lambda: len(site.producer.list_topics(site.input).topics[site.input].partitions) == 6)
-    site.send(messages[300:], key=None)
-    site.send(messages[-1:], partition=5)
-    site.expect(expected_deltas(messages))
+    site.send(early)
+    site.grow_input(6)
+    site.send(later, key=None)
+    site.send(later[-1:], partition=5)
+    site.expect(expected_deltas(early + later))
     assert site.dead_letters() == []
 
 
@@ -168,11 +174,14 @@ def test_a_late_subscriber_starts_from_the_present_answer(site):
     answer = {cluster.id: cluster for cluster in tracker.clusters}
     wait_until(lambda: site.table("clusters") == json.loads(msgspec.json.encode(answer)))
 
-    told = []
-    for subscription in subscriptions:
+    def follow(subscription):
         with subscription:
-            told.append([msgspec.json.encode(delta) for delta in iter(partial(subscription.poll, 1), None)])
+            while subscription.clusters != answer:
+                yield msgspec.json.encode(wait_until(lambda: subscription.poll(1)))
+            yield from map(msgspec.json.encode, iter(lambda: subscription.poll(0.5), None))
             assert subscription.clusters == answer
+
+    told = [list(follow(subscription)) for subscription in subscriptions]
     assert told[0] == expected["plant"][len(expected_deltas(early)["plant"]) :]
 
 

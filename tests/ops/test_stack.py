@@ -2,12 +2,10 @@
 
 import json
 import math
-import os
 import re
-import subprocess
 import sys
-import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -18,7 +16,7 @@ import yaml
 
 from support import image
 from support.compose import SERVICES, Project
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_for, wait_until
 
 AT_A_START = {  # these rules may be pending
     "ComoveNotReady",
@@ -27,22 +25,10 @@ AT_A_START = {  # these rules may be pending
     "ComoveTargetDown",
     "ComoveWorkerAbsent",
 }
-TELL_KERNELS = {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
-
-
-def kernels(output):
-    return set(re.findall(r"\[cache\] data (?:loaded from|saved to) '(.*?)'", output))
 
 
 @pytest.fixture(scope="module")
-def warmed():
-    """The kernels that the image's build compiles."""
-    command = [sys.executable, image.FOLDER / "warm.py"]
-    return kernels(subprocess.check_output(command, env=os.environ | TELL_KERNELS, text=True))
-
-
-@pytest.fixture(scope="module")
-def stack(request, java, program, tmp_path_factory):
+def stack(java, program, tmp_path_factory):
     """The second worker joins once there is state for it to take over."""
     program("prometheus"), program("wget")
     if sys.platform != "linux":
@@ -53,13 +39,14 @@ def stack(request, java, program, tmp_path_factory):
             project.containers.get, ["kafka", "fleet", "sidecar", "prometheus"]
         )
         kafka.start()
-        request.getfixturevalue("warmed")  # so that no service has to compile
-        for container in fleet, first, sidecar, prometheus:
-            container.start(**TELL_KERNELS)
-        for container in first, sidecar, prometheus:
+        image.warm()
+        sidecar.start(**image.TELL_KERNELS).healthy()  # it waits for Kafka; the fleet would need a restart
+        for container in fleet, first, prometheus:
+            container.start(**image.TELL_KERNELS)
+        for container in first, prometheus:
             container.healthy()
         wait_until(lambda: ask(project, "sum(comove_families) > 0"))
-        second.start(**TELL_KERNELS).healthy()
+        second.start(**image.TELL_KERNELS).healthy()
         yield project
         print(*(c.log for c in project if c.process and c.name != "kafka"), sep="\n")
 
@@ -82,25 +69,33 @@ def ask(project, query):
     return list(filter(math.isfinite, values))
 
 
+def wait_for_data(project, queries):
+    """Until each has given some, as a scrape or a rate's window may be yet to come."""
+    empty = set(queries)
+
+    def still_empty():
+        empty.difference_update([query for query in empty if ask(project, query)])
+        return empty
+
+    wait_for(set(), still_empty, every=1)
+
+
 def test_every_query_of_every_panel_returns_data(stack):
     (provider,) = provisioned(stack, "dashboards")["providers"]
     files = list(Path(provider["options"]["path"]).iterdir())
     home = SERVICES["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
     assert len(files) == 2 and stack.containers["grafana"][0].path(home) in files
-    empty = set()
+    queries = set()
     for dashboard in (json.loads(file.read_text()) for file in files):
         _, jobs = dashboard["templating"]["list"]
         metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", jobs["query"]).groups()
-        values = api(stack, f"label/{label}/values", **{"match[]": metric})
-        assert values == ["comove-sidecar", "comove-worker"]
+        values = partial(api, stack, f"label/{label}/values", **{"match[]": metric})
+        wait_for(["comove-sidecar", "comove-worker"], values)
         for panel in filter(lambda panel: panel["type"] != "row", dashboard["panels"]):
             assert panel["targets"]
             for query in (target["expr"] for target in panel["targets"]):
-                empty.add(query.replace("$job", jobs["allValue"]).replace("$__rate_interval", "20s"))
-    until = time.monotonic() + 90
-    while (empty := {query for query in empty if not ask(stack, query)}) and time.monotonic() < until:
-        time.sleep(1)
-    assert not empty
+                queries.add(query.replace("$job", jobs["allValue"]).replace("$__rate_interval", "20s"))
+    wait_for_data(stack, queries)
 
 
 def test_the_workers_share_the_shards_and_no_rule_objects(stack):
@@ -114,7 +109,7 @@ def test_the_workers_share_the_shards_and_no_rule_objects(stack):
     wait_until(lambda: all(rule["health"] == "ok" for rule in rules()), every=0.5)
     assert {rule["name"] for rule in rules() if rule.get("state", "inactive") != "inactive"} <= AT_A_START
     named = {name for rule in rules() for name in re.findall(r"(?<![\w:\"])comove_\w+", rule["query"])}
-    assert [name for name in named if not ask(stack, name)] == []
+    wait_for_data(stack, named)
 
 
 def test_each_worker_serves_the_page_on_the_published_port(stack):
@@ -127,13 +122,13 @@ def test_each_worker_serves_the_page_on_the_published_port(stack):
     wait_until(lambda: list(map(groups, stack.addresses("worker"))) == [4, 4])
 
 
-def test_the_image_has_every_kernel_that_was_needed(stack, warmed):
-    needed = kernels("".join(container.log for container in stack if container.process))
-    assert needed and needed <= warmed
+def test_the_image_has_every_kernel_that_was_needed(stack):
+    needed = image.kernels("".join(container.log for container in stack if container.process))
+    assert needed and needed <= image.warm()
 
 
 def test_the_containers_stop_when_asked(stack):
     ours = [container for container in stack if "build" in SERVICES[container.name]]
     for container in ours:
         container.process.terminate()
-    assert [container.process.wait(30) for container in ours] == [0] * 4
+    assert [container.process.wait(PATIENCE) for container in ours] == [0] * 4

@@ -1,11 +1,13 @@
 """Apache Kafka for tests: in a container, or as local processes from its Maven artifacts."""
 
 import base64
+import os
 import shutil
 import socket
 import subprocess
 import uuid
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -29,11 +31,17 @@ QUICK = {
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
 }
+_PORTS = range(20_000, 32_000)  # below those that the system hands out by itself
+_turns = count(997 * os.getpid())  # so that runs side by side keep apart
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One that stays free until it is used: neither the next call nor any connection is given it."""
+    for _ in _PORTS:
+        port = _PORTS[next(_turns) % len(_PORTS)]
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError(f"no port of {_PORTS} is free")
 
 
 def docker_runs():
@@ -121,7 +129,7 @@ class LocalKafka:
             with suppress(KafkaException):
                 return len(admin.list_topics(timeout=1).brokers) == len(self.processes)
 
-        wait_until(all_answer, timeout=120)
+        wait_until(all_answer)
 
     def kill(self, *nodes):
         for node in nodes:

@@ -83,7 +83,7 @@ class Container:
             check = self._command(self._service["healthcheck"]["test"][1:])
             return subprocess.run(check, capture_output=True).returncode == 0
 
-        wait_until(check_passes, 120, every=0.5)
+        wait_until(check_passes, every=0.5)
         return self
 
     def _command(self, words):

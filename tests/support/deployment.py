@@ -11,22 +11,24 @@ from contextlib import suppress
 from urllib.error import HTTPError, URLError
 from urllib.request import urlopen
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.brokers import free_port
 from support.fleets import RULES
-from support.waiting import wait_until
+from support.follower import Follower
+from support.waiting import PATIENCE, wait_for, wait_until
 
 SETTINGS = {
     "partitions": 2,
     "align__idle_timeout": "1s",
-    "kafka__session_timeout_ms": 2000,
     "kafka__heartbeat_interval_ms": 200,
     "kafka__topic_metadata_refresh_interval_ms": 1000,
     **{f"cluster__{key}": value for key, value in RULES.items()},
 }
+# For a process that will be killed or frozen. A stall of the machine may cost it its shards too.
+SOON_MISSED = {"kafka__session_timeout_ms": 2000}
 
 
 class Process:
@@ -49,7 +51,7 @@ class Process:
 
     def get(self, path):
         try:
-            with urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+            with urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=PATIENCE) as response:
                 return response.status, response.read().decode()
         except HTTPError as error:
             return error.code, error.read().decode()
@@ -72,11 +74,11 @@ class Process:
 
     def stop(self, how=signal.SIGTERM):
         self.popen.send_signal(how)
-        return self.popen.wait(30)
+        return self.popen.wait(PATIENCE)
 
     def failure(self):
         """Its last words, once it has given up."""
-        assert self.popen.wait(60) == 1, self.log
+        assert self.popen.wait(PATIENCE) == 1, self.log
         return self.log.splitlines()[-1]
 
 
@@ -99,11 +101,19 @@ class Deployment:
         self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
         wait_until(lambda: len(self._partitions(topic)) == partitions)
 
+    def grow_input(self, partitions):
+        self.admin.create_partitions([NewPartitions(self.input, partitions)])[self.input].result()
+        wait_for(partitions, lambda: len(self.producer.list_topics(self.input).topics[self.input].partitions))
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+        wait_until(lambda: not self._partitions(topic))
+
     def send(self, messages, key="stream", **more):
-        for message in messages:
-            self.producer.produce(self.input, json.dumps(message), key and message[key], **more)
-            self.producer.poll(0)
-        assert not self.producer.flush(60)
+        """In one burst, as a pause of `idle_timeout` closes a tick. So no tick may span two calls."""
+        for value, its_key in [(json.dumps(message), key and message[key]) for message in messages]:
+            self.producer.produce(self.input, value, its_key, **more)
+        assert not self.producer.flush(PATIENCE)
 
     def start(self, *arguments, launcher=("-m", "comove"), **settings):
         log = self.folder / f"process-{len(self.processes)}.log"
@@ -117,18 +127,13 @@ class Deployment:
         )
 
     def records(self, suffix):
-        """All that a `read_committed` consumer of one of our topics has got so far."""
+        """All that has been committed to one of our topics."""
         topic = f"{self.name}.{suffix}"
         if topic not in self._followers:
             if not (partitions := self._partitions(topic)):
                 return []
-            consumer = Consumer(self.client | {"group.id": "test", "enable.auto.commit": False})
-            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
-            self._followers[topic] = consumer, []
-        consumer, records = self._followers[topic]
-        while batch := consumer.consume(10_000, 0.1):
-            records += [record for record in batch if not record.error()]
-        return records
+            self._followers[topic] = Follower(self.client, topic, partitions)
+        return self._followers[topic].catch_up()
 
     def by_key(self, suffix):
         found = defaultdict(list)
@@ -146,7 +151,7 @@ class Deployment:
             for record in self.records("dead-letters")
         ]
 
-    def expect(self, expected, suffix="deltas", timeout=60):
+    def expect(self, expected, suffix="deltas"):
         """Wait for as many messages as expected, which must then be those."""
 
         def all_have_come():
@@ -155,14 +160,14 @@ class Deployment:
 
         assert expected or suffix == "families"
         with suppress(AssertionError):
-            wait_until(lambda: all_have_come() or not any(p.running for p in self.processes), timeout)
+            wait_until(lambda: all_have_come() or not any(p.running for p in self.processes))
         found = self.by_key(suffix)
         assert {key: len(values) for key, values in found.items()} == {k: len(v) for k, v in expected.items()}
         assert found == expected
 
     def forget_followers(self):
         while self._followers:
-            self._followers.popitem()[1][0].close()
+            self._followers.popitem()[1].close()
 
     def close(self):
         for process in self.processes:
@@ -170,7 +175,7 @@ class Deployment:
         self.forget_followers()
 
     def _partitions(self, topic):
-        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        found = self.admin.list_topics(timeout=PATIENCE).topics.get(topic)
         return list(found.partitions) if found else []
 
     def _environment(self, settings):

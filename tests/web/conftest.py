@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.pages import CHROMIUM, chromium
+from support.waiting import PATIENCE
 
 
 @pytest.fixture(scope="module")
@@ -9,7 +10,7 @@ def browser(request):
     if not CHROMIUM:
         give_up = pytest.fail if request.config.getoption("--require-kafka") else pytest.skip
         give_up("this test needs Chromium on the PATH")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=1000 * PATIENCE)
     with chromium() as browser:
         yield browser
 
@@ -22,6 +23,7 @@ def is_fault(message):
 def tab(browser):
     """No script may fail in it or break the policy. `requested` has every address that it asked for."""
     tab, trouble = browser.new_page(viewport={"width": 1400, "height": 860}), []
+    tab.set_default_timeout(1000 * PATIENCE)
     tab.requested = []
     tab.on("request", lambda request: tab.requested.append(request.url))
     tab.on("pageerror", trouble.append)

@@ -11,13 +11,13 @@ import pytest
 from playwright.sync_api import expect
 
 from comove.kafka.published.mirror import Mirror
-from comove.pipeline.warm import warm_up
 from comove.settings import load_settings
 from comove.web.desk import Desk
+from support import image
 from support.deployment import Deployment
 from support.fleets import START, fleet
 from support.pages import NASTY, STRAY, ask, page_of, plant, plotted, search
-from support.waiting import wait_until
+from support.waiting import wait_for, wait_until
 
 ODD, MANY = 'a/1 "<i>', [f"g{n}" for n in range(6)]
 SETTINGS = {"cluster__window": 40, "align__grace": "0s", "page__listen": "127.0.0.1:0"}
@@ -26,7 +26,7 @@ SETTINGS = {"cluster__window": 40, "align__grace": "0s", "page__listen": "127.0.
 @pytest.fixture(scope="module")
 def site(kafka, tmp_path_factory):
     """Two workers and a sidecar. The first worker's page has been open since before there was any input."""
-    warm_up(load_settings().timing(tick=1))  # so that no worker that is waited for has to compile
+    image.warm()
     with closing(Deployment(kafka, tmp_path_factory.mktemp("page"))) as site:
         site.settings |= SETTINGS
         site.create(partitions=1)
@@ -40,7 +40,7 @@ def site(kafka, tmp_path_factory):
             for group in MANY:
                 wait_for_tick(site, group, start + 44)
         last_fits = dict.fromkeys([ODD, *MANY], START + 129_000)
-        wait_until(lambda: {group: fit["ts"] for group, fit in site.table("models").items()} == last_fits)
+        wait_for(last_fits, lambda: {group: fit["ts"] for group, fit in site.table("models").items()})
         yield site
 
 
@@ -166,20 +166,27 @@ def test_the_page_follows_the_worker_until_it_is_paused(site, tab):
 
 
 def test_a_retired_group_goes_and_starts_afresh(kafka, tmp_path):
+    """The page is that of a worker without input. Others come and go, so that no look has to be in time."""
+    image.warm()
     with closing(Deployment(kafka, tmp_path)) as site:
+        site.settings |= SETTINGS
         site.create(partitions=1)
-        site.pages = [page_of(site.start(**SETTINGS, align__group_ttl="3s").ready())]
+        site.pages = [page_of(site.start(input__topics=f"{site.name}-absent"))]
         for ticks in range(20), range(50, 60):
+            keeping = site.start().ready()
             send(site, "brief", ticks)
             _, timeline = ask(site.pages[0], "/api/picture", group="brief", kind="timeline")
             assert (timeline["ticks"], timeline["cluster_count"]) == (len(ticks), 2)
+            assert keeping.stop() == 0
+            retiring = site.start(align__group_ttl="1s")
             wait_until(lambda: ask(site.pages[0], "/api/groups")[1]["total"] == 0)
+            assert retiring.stop() == 0
 
 
 def test_a_page_that_cannot_read_leaves_the_worker_running(site):
     site.producer.produce(f"{site.name}.alerts", b"not JSON", partition=0)
     site.producer.flush()
-    assert ask(site.pages[0], "/api/groups")[0] == 500
+    wait_for(500, lambda: ask(site.pages[0], "/api/groups")[0])
     site.send(plant(range(10), "after"), key="group")
     wait_until(lambda: site.by_key("deltas")["after"])
     assert all(process.running for process in site.processes)
