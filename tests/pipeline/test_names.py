@@ -12,7 +12,10 @@ def test_names_keep_their_numbers_whatever_they_contain(batches):
     for batch in batches:
         scopes, names = np.array([scope for scope, _ in batch], np.int32), [name for _, name in batch]
         assert split_names(join_names(names)) == names
-        numbers, new = numbering.look_up(join_names(names), scopes)
-        for scope, name in new:
+        numbers, new, owners = numbering.look_up(join_names(names), scopes)
+        for scope, name in zip(owners, split_names(new), strict=True):
             known[scope].append(name)
         assert numbers.tolist() == [known[scope].index(name) for scope, name in batch]
+        places, meant, owners = numbering.names_of(scopes, numbers)
+        assert [(owners[place], split_names(meant)[place]) for place in places] == batch
+        assert len(owners) == len(set(batch))

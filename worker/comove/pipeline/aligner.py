@@ -20,6 +20,7 @@ from comove.pipeline.times import FOREVER, NEVER
 
 MAX_HELD = 1_000_000  # readings in memory, of 24 bytes each; further batches are parked
 _GAPS_PER_NAME = 8  # missing values in slices that pay for numbering one stream anew
+_ROWS_PER_NAME = 16  # readings in memory that take as long to renumber as one stream
 _FEW_NAMES = 1_000
 
 # Gives the parked batches with these rising numbers again, each with its `latest`.
@@ -70,7 +71,8 @@ class Aligner:
     ) -> Bools:
         """Take a batch. Returns which readings are refused, for being late or after `latest`."""
         waste = self.held.gaps // _GAPS_PER_NAME + 2 * (self.held.lone + self._refused)
-        if waste - self._waste_tidied > max(_FEW_NAMES, self.directory.stream_count):
+        cost = self.directory.stream_count + len(self.held.table) // _ROWS_PER_NAME
+        if waste - self._waste_tidied > max(_FEW_NAMES, cost):
             self._forget_streams()  # names of no use may have piled up
             self._waste_tidied = waste
         rows, refused = self._admit(readings, latest)
@@ -170,8 +172,6 @@ class Aligner:
 
     def _forget_streams(self) -> None:
         """Keep only the names of the streams that have a reading in memory."""
-        held = self.directory.to_packed(self.held.table.rows)
-        self.directory.forget_streams()
+        self.directory.keep_streams_of(self.held.table.rows)
         self.progress.forget_streams()
-        self.held.table.replace(self.directory.to_rows(held))
         self._name_bytes_tidied = self.directory.name_bytes

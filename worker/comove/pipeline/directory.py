@@ -1,12 +1,12 @@
 """Numbers for groups and streams, so that the aligner can work on arrays."""
 
-from itertools import chain
+from itertools import pairwise
 
 import numpy as np
 
 from comove.arrays import AnyArray, Floats, Indices, Ints
 from comove.kernel import kernel
-from comove.pipeline.names import Numbering, join_names
+from comove.pipeline.names import Numbering, name_lengths, split_names
 from comove.pipeline.packed import Packed
 from comove.pipeline.rules import Rulebook
 from comove.pipeline.table import Table
@@ -66,44 +66,48 @@ class Directory(dict[str, int]):
         return [number for number in numbers if self.get(self.names[number]) == number]
 
     def release(self, number: int) -> None:
-        """Its streams stay numbered until `forget_streams`."""
+        """Its streams stay numbered until `keep_streams_of`."""
         if (closed := self.closed(self.names[number])) != NEVER:
             self.released[self.names[number]] = closed
         del self[self.names[number]]
         self._unused.append(number)
 
-    def forget_streams(self) -> None:
+    def keep_streams_of(self, rows: AnyArray) -> None:
+        """Forget every other stream, and number the rows' streams anew."""
+        places, streams, groups = self._numbering.names_of(rows["group"], rows["stream"])
         self._numbering, self._streams, self._listed = Numbering(), [[] for _ in self._streams], {}
         self.sizes, self.name_bytes = [0] * len(self.sizes), 0
+        rows["stream"] = self._number(streams, groups)[places]
 
     def to_rows(self, readings: Packed) -> AnyArray:
         group_of, stream, ts, value = readings.columns
         groups = np.fromiter(map(self.__getitem__, readings.groups), np.int32, len(readings.groups))[group_of]
-        streams, new = self._numbering.look_up(readings.streams, groups)
-        for number, name in new:
-            self._streams[number].append(name)
-            self.sizes[number] += (size := slice_bytes(name))
-            self.name_bytes += size
-            self._listed.pop(number, None)
-        return _to_rows(groups, streams, stream, ts, value)
+        return _to_rows(groups, self._number(readings.streams, groups), stream, ts, value)
 
     def to_packed(self, rows: AnyArray) -> Packed:
         """It names only the groups and streams that the rows have."""
-        first = np.cumsum([0, *map(len, self._streams)])
-        overall = first[rows["group"]] + rows["stream"]
-        used = np.flatnonzero(np.bincount(overall))
-        position = np.zeros(first[-1], np.int32)
-        position[used] = np.arange(len(used))
-        names = list(chain.from_iterable(self._streams))
-        streams = join_names([names[i] for i in used.tolist()])
-        numbers, group_of = np.unique(np.searchsorted(first, used, "right") - 1, return_inverse=True)
-        groups = [self.names[number] for number in numbers.tolist()]
-        return Packed.of(groups, streams, group_of, position[overall], rows["ts"], rows["value"])
+        places, streams, groups = self._numbering.names_of(rows["group"], rows["stream"])
+        numbers, group_of = np.unique(groups, return_inverse=True)
+        names = [self.names[number] for number in numbers.tolist()]
+        return Packed.of(names, streams, group_of, places, rows["ts"], rows["value"])
+
+    def _number(self, streams: bytes, groups: Indices) -> Indices:
+        numbers, new, owners = self._numbering.look_up(streams, groups)
+        if new:
+            names, firsts = split_names(new), np.flatnonzero(np.diff(owners, prepend=-1))
+            sizes = np.add.reduceat(slice_bytes(new), firsts).tolist()
+            runs = pairwise([*firsts.tolist(), len(names)])
+            for number, size, (lo, hi) in zip(owners[firsts].tolist(), sizes, runs, strict=True):
+                self._streams[number] += names[lo:hi]
+                self.sizes[number] += size
+                self._listed.pop(number, None)
+            self.name_bytes += sum(sizes)
+        return numbers
 
 
-def slice_bytes(stream: str) -> int:
-    """What a stream adds to a stored slice: its name, a separator and a value."""
-    return len(stream.encode()) + 9
+def slice_bytes(streams: bytes) -> Ints:
+    """What each stream adds to a stored slice: its name and a value."""
+    return name_lengths(streams) + 8
 
 
 @kernel

@@ -10,6 +10,7 @@ from comove.clusters.state import Slice
 from comove.durations import MILLISECOND
 from comove.pipeline import intervals
 from comove.pipeline.directory import READING, Directory, slice_bytes
+from comove.pipeline.names import join_names
 from comove.pipeline.table import Table
 from comove.pipeline.times import FOREVER
 
@@ -77,6 +78,6 @@ class Held:
             self.lone += len(rows)
             return None
         self.gaps += len(known) - count
-        if may_be_too_large and sum(map(slice_bytes, streams)) > MAX_SLICE_BYTES:
+        if may_be_too_large and slice_bytes(join_names(streams)).sum() > MAX_SLICE_BYTES:
             return Slice(ts, (min(streams),), np.full(1, np.nan), refused="slice_size")
         return Slice(ts, streams, values)

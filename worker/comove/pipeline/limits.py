@@ -8,6 +8,7 @@ import numpy as np
 from comove.arrays import AnyArray, Bools, Ints
 from comove.pipeline.directory import Directory, slice_bytes
 from comove.pipeline.held import MAX_SLICE_BYTES, Held
+from comove.pipeline.names import join_names
 from comove.pipeline.packed import Packed
 from comove.pipeline.rules import Limits
 
@@ -67,8 +68,8 @@ class Limiter:
 
     def _shed(self, held: Held, directory: Directory, is_over: Bools, detail: str) -> None:
         if is_over.any():
-            self._refuse(Excess(detail, directory.to_packed(held.table.rows[is_over])))
-            held.table.replace(held.table.rows[~is_over])
+            self._refuse(Excess(detail, directory.to_packed(held.table.rows.compress(is_over))))
+            held.table.replace(held.table.rows.compress(~is_over))
 
 
 def _crowded_out(
@@ -86,7 +87,7 @@ def _crowded_out(
         totals = amounts.cumsum()
         return np.asarray(totals - (totals - amounts)[first])
 
-    sizes = np.fromiter(map(slice_bytes, names), np.int64, len(names))
+    sizes = slice_bytes(join_names(names))
     is_over = np.empty(len(order), np.bool_)
     is_over[order] = (running(enters) > most) | (running(enters * sizes[stream]) > MAX_SLICE_BYTES)
     return is_over

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from comove.arrays import AnyArray, Bools, Bytes, Indices
+from comove.arrays import AnyArray, Bools, Bytes, Indices, Ints
 from comove.kernel import kernel, subkernel
 from comove.pipeline.table import Table
 
@@ -29,6 +29,11 @@ def pick_names(joined: bytes, wanted: Bools) -> bytes:
     return _pick(np.frombuffer(joined, np.uint8), wanted).tobytes()
 
 
+def name_lengths(joined: bytes) -> Ints:
+    """The bytes that each name takes, with its end."""
+    return np.diff(np.flatnonzero(np.frombuffer(joined, np.uint8) == _END), prepend=-1)
+
+
 class Numbering:
     """Numbers the names of each scope from 0, as they come."""
 
@@ -41,8 +46,8 @@ class Numbering:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def look_up(self, joined: bytes, scopes: Indices) -> tuple[Indices, list[tuple[int, str]]]:
-        """Each name's number in its scope, and the scope and name of those that are new."""
+    def look_up(self, joined: bytes, scopes: Indices) -> tuple[Indices, bytes, Indices]:
+        """Each name's number in its scope, and the names that are new, with their scopes."""
         known, length = len(self._entries), len(self._text)
         if (missing := scopes.max(initial=-1) + 1 - len(self._counts)) > 0:
             self._counts = np.append(self._counts, np.zeros(missing, np.int32))
@@ -54,12 +59,19 @@ class Numbering:
         numbers, count, end = _look_up(
             names, scopes, self._seed, self._slots, entries, text, self._counts, known, length
         )
-        new = zip(
-            entries["scope"][known:count].tolist(), split_names(text[length:end].tobytes()), strict=True
-        )
         self._entries.resize(count)
         self._text.resize(end)
-        return numbers, list(new)
+        return numbers, text[length:end].tobytes(), entries["scope"][known:count].copy()
+
+    def names_of(self, scopes: AnyArray, numbers: AnyArray) -> tuple[Indices, bytes, Indices]:
+        """The reverse: each number's place among the names that are meant, and those, with their scopes."""
+        entries, first = self._entries.rows, self._counts.cumsum() - self._counts
+        entry_at = np.empty(len(entries), np.int32)
+        entry_at[first[entries["scope"]] + entries["number"]] = np.arange(len(entries))
+        meant, is_meant = entry_at[first[scopes] + numbers], np.zeros(len(entries), np.bool_)
+        is_meant[meant] = True
+        places = is_meant.cumsum(dtype=np.int32) - 1
+        return places[meant], pick_names(self._text.rows.tobytes(), is_meant), entries["scope"][is_meant]
 
 
 @kernel

@@ -32,4 +32,4 @@ class Table:
 
     def replace(self, rows: AnyArray) -> None:
         self.resize(len(rows))
-        self.rows[:] = rows
+        self.rows.view(np.uint8)[:] = rows.view(np.uint8)  # field by field is several times slower
