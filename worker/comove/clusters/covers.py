@@ -94,7 +94,7 @@ def _test(sets: Sets, row: int, members: Columns, holders: Bits, first: int) -> 
 
     Returns the work.
     """
-    lo, hi, words = sets[row]["lo"], sets[row]["hi"], holders.shape[1]
+    lo, hi, words = sets[row]["lo"], sets[row]["hi"], len(holders[0])
     work, shared = words, holders[-1]
     for word in range(words):
         shared[word] = ALL
