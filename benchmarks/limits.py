@@ -16,7 +16,7 @@ from comove.durations import HOUR, SECOND
 from comove.payloads.writing import encode
 from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.readings import Decoded, Readings
-from comove.pipeline.route import Pack, route
+from comove.pipeline.route import Pack, Stretch, route
 from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
 from comove.pipeline.shard import Shard
 from comove.pipeline.warm import warm_up
@@ -71,9 +71,8 @@ def flood(batches):
         values = np.random.default_rng(offset).random(BATCH)
         readings = Readings(names, of_streams, number % len(names), number, START + ts, values)
         now = START + int(ts[0])
-        (pack,) = route(
-            SOURCE, Decoded(readings, number, {}), offset * BATCH + number, now + HOUR, lambda _: 0
-        ).values()
+        stretch = Stretch.of(Decoded(readings, number, {}), offset * BATCH + number)
+        (pack,) = route(SOURCE, [stretch], now + HOUR, lambda _: 0).values()
         places.append((routed.seek(0, 2), routed.write(to_bytes(pack))))
         shard.take(offset, pack, now)
         ticks += close(now) if offset % 10 == 0 else 0

@@ -19,7 +19,7 @@ from comove.outliers.rules import OutlierRules
 from comove.payloads.native import decode
 from comove.pipeline.formats import VERSION, from_bytes, to_bytes
 from comove.pipeline.group import SliceRecord
-from comove.pipeline.route import Pack, route
+from comove.pipeline.route import Pack, Stretch, route
 from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
 from comove.pipeline.shard import Shard, Snapshot
 from comove.pipeline.watch import Watch
@@ -78,9 +78,8 @@ def make_sample():
     shard.aligner.progress.expect([("in", 0)])
     for at in range(0, len(messages), 100):
         payloads = [msgspec.json.encode(message) for message in messages[at : at + 100]]
-        packs += route(
-            ("in", 0), decode(payloads), at + np.arange(len(payloads)), 2**62, lambda _: 0
-        ).values()
+        stretch = Stretch.of(decode(payloads), at + np.arange(len(payloads)))
+        packs += route(("in", 0), [stretch], 2**62, lambda _: 0).values()
         shard.take(len(packs) - 1, packs[-1], now=0)
         if len(packs) == 28:
             snapshot = to_bytes(shard.save())

@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from itertools import pairwise
 from zlib import crc32
 
 import msgspec
@@ -13,7 +14,7 @@ from comove.payloads.native import decode
 from comove.pipeline.formats import from_bytes, to_bytes
 from comove.pipeline.group import SliceRecord
 from comove.pipeline.progress import Survey
-from comove.pipeline.route import Pack, route
+from comove.pipeline.route import Pack, Stretch, route
 from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
 from comove.pipeline.shard import Shard, Snapshot
 from support.fleets import RULES, START
@@ -52,7 +53,9 @@ class Simulation:
             self.read_to[partition] += len(batch)
             payloads, offsets = list(map(msgspec.json.encode, batch)), start + np.arange(len(batch))
             latest = self.now + self._align.max_ahead
-            (pack,) = route(("in", partition), decode(payloads), offsets, latest, lambda _: 0).values()
+            cuts = pairwise(sorted({0, len(batch) // 3, len(batch)}))
+            stretches = [Stretch.of(decode(payloads[lo:hi]), offsets[lo:hi]) for lo, hi in cuts]
+            (pack,) = route(("in", partition), stretches, latest, lambda _: 0).values()
             self._routed.append(to_bytes(pack))
             for rejection in self._take(len(self._routed) - 1):
                 self.dead_letters.append((rejection.reason, self.input[partition][rejection.offset]))

@@ -1,7 +1,7 @@
 """Readings as they cross Kafka and are stored."""
 
 from collections.abc import Iterator
-from itertools import compress
+from itertools import chain, compress, count
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -38,10 +38,10 @@ class Packed(Struct, array_like=True):
     def columns(self) -> _Columns:
         return _Columns(*map(np.frombuffer, self.arrays, _TYPES))
 
-    def after(self, count: int) -> Self:
+    def after(self, skipped: int) -> Self:
         """Without its first readings."""
         group_of, stream, ts, value = self.columns
-        return self.of(self.groups, self.streams, group_of, stream[count:], ts[count:], value[count:])
+        return self.of(self.groups, self.streams, group_of, stream[skipped:], ts[skipped:], value[skipped:])
 
     def of_groups(self, wanted: Bools) -> tuple[Self, Bools]:
         """Only those of `groups`, and which readings that leaves."""
@@ -62,3 +62,18 @@ class Packed(Struct, array_like=True):
 def pack(readings: Readings) -> Packed:
     columns = readings.group_of, readings.stream, readings.ts, readings.value
     return Packed.of(readings.groups, join_names(readings.streams), *columns)
+
+
+def join(parts: list[Packed]) -> Packed:
+    """The readings of them all, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    groups = list(dict.fromkeys(chain.from_iterable(part.groups for part in parts)))
+    number_of, columns, named = dict(zip(groups, count())), [], 0
+    for part in parts:
+        group_of, stream, ts, value = part.columns
+        numbers = np.fromiter(map(number_of.__getitem__, part.groups), np.int32, len(part.groups))
+        columns.append((numbers.take(group_of), stream + named, ts, value))
+        named += len(group_of)
+    streams = b"".join([part.streams for part in parts])
+    return Packed.of(groups, streams, *map(np.concatenate, zip(*columns, strict=True)))

@@ -1,12 +1,14 @@
 """The first stage: input messages become packs of readings, one for each shard that they belong to."""
 
 from collections.abc import Callable
+from itertools import chain
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 
 from comove.arrays import Ints
-from comove.pipeline.packed import Packed, pack
+from comove.pipeline.packed import Packed, join, pack
 from comove.pipeline.progress import Source
 from comove.pipeline.readings import Decoded
 
@@ -27,13 +29,34 @@ class Pack(Struct):
     oldest: int = 0  # where the partition now begins, if the router had no offset to resume from
 
 
+class Stretch(NamedTuple):
+    """What consecutive records of one source partition hold. It has no Python object for each reading."""
+
+    readings: Packed
+    origins: Ints  # the offset of each reading's record
+    unreadable: dict[int, str]
+    position: int  # the offset after the last record
+
+    @classmethod
+    def of(cls, decoded: Decoded, offsets: Ints) -> Self:
+        unreadable = {int(offsets[at]): problem for at, problem in decoded.unreadable.items()}
+        return cls(pack(decoded.readings), offsets[decoded.message], unreadable, int(offsets[-1]) + 1)
+
+    @property
+    def size(self) -> int:
+        """About the bytes that it adds to packs."""
+        readings = self.readings
+        texts = sum(map(len, chain(readings.groups, self.unreadable.values())))
+        return len(readings.streams) + sum(map(len, readings.arrays)) + self.origins.nbytes + texts
+
+
 def route(
-    source: Source, decoded: Decoded, offsets: Ints, latest: int, shard_of: Callable[[str], int]
+    source: Source, stretches: list[Stretch], latest: int, shard_of: Callable[[str], int]
 ) -> dict[int, Pack]:
-    """The packs for consecutive records of one source partition, by shard."""
-    readings, unreadable = decoded.readings, decoded.unreadable
-    origins, position = offsets[decoded.message].astype("<i8", copy=False), int(offsets[-1]) + 1
-    whole, homes = pack(readings), list(map(shard_of, readings.groups))
+    """The packs for consecutive stretches, by shard."""
+    whole, position = join([stretch.readings for stretch in stretches]), stretches[-1].position
+    origins = np.concatenate([stretch.origins for stretch in stretches], dtype="<i8")
+    homes = list(map(shard_of, whole.groups))
     if len(set(homes)) == 1:
         packs = {homes[0]: Pack(source, position, latest, whole, origins.tobytes())}
     else:
@@ -41,7 +64,6 @@ def route(
         for shard in set(homes):
             part, own = whole.of_groups(home_of == shard)
             packs[shard] = Pack(source, position, latest, part, origins[own].tobytes())
-    if unreadable:
-        reporting = packs.setdefault(shard_of(str(source)), Pack(source, position))
-        reporting.unreadable = {int(offsets[at]): problem for at, problem in unreadable.items()}
+    if unreadable := {at: problem for stretch in stretches for at, problem in stretch.unreadable.items()}:
+        packs.setdefault(shard_of(str(source)), Pack(source, position)).unreadable = unreadable
     return packs

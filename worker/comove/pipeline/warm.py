@@ -5,7 +5,7 @@ from msgspec import structs
 
 from comove.durations import SECOND
 from comove.pipeline.readings import Decoded, Readings
-from comove.pipeline.route import route
+from comove.pipeline.route import Stretch, route
 from comove.pipeline.rules import AlignRules, GroupRules, Limits, Rulebook
 from comove.pipeline.shard import Shard
 from comove.pipeline.times import FOREVER
@@ -16,7 +16,8 @@ def warm_up(rulebook: Rulebook) -> None:
     ticks = np.arange(6).repeat(2)
     stream, values = np.arange(12, dtype=np.int32), 1.0 + ticks // 4 * (np.arange(12) % 2)
     readings = Readings([""], ["a", "b"] * 6, np.zeros_like(stream), stream, ticks * SECOND, values)
-    (pack,) = route(("", 0), Decoded(readings, stream, {}), np.arange(12), FOREVER, lambda _: 0).values()
+    stretch = Stretch.of(Decoded(readings, stream, {}), np.arange(12))
+    (pack,) = route(("", 0), [stretch], FOREVER, lambda _: 0).values()
     for rules in {rules.cluster for rules in (rulebook.default, *rulebook.overrides.values())}:
         small = structs.replace(rules, min_streams=2, min_ticks=1, only_above=None, only_below=None)
         shard = Shard(Rulebook(GroupRules(1, 0, small)), AlignRules(), Limits(), lambda _: None, max_held=1)

@@ -1,4 +1,8 @@
-"""Input records to packs, in stretches of a size that suits."""
+"""Input records to packs.
+
+Decoding is quickest in stretches whose Python objects fit the processor's cache, while all that follows is
+quickest with few and large packs. So stretches wait here, as arrays, until they make a pack.
+"""
 
 import time
 from collections.abc import Iterator
@@ -16,35 +20,46 @@ from comove.payloads.guess import FILTER_ADVICE, advice
 from comove.payloads.records import Decoder, Payloads
 from comove.pipeline.progress import Source
 from comove.pipeline.readings import Decoded
-from comove.pipeline.route import Pack, route
+from comove.pipeline.route import Pack, Stretch, route
 from comove.settings import Settings
 
-_BATCH = 8_000  # records; fewer make small packs where groups are many, and more no longer fit the cache
-_FIRST_BATCH = 100
-_PACK_BYTES = 2**20  # of input
+_MOST_RECORDS, _STRETCH_BYTES = 1_500, 2**17  # of input
+_FIRST_RECORDS = 100
+_PACK_BYTES = 2**20
 
 
 class Packer:
     def __init__(self, settings: Settings, decode: Decoder) -> None:
-        self.most = _FIRST_BATCH  # records in a batch, going by the size of the last ones
+        self.most = _FIRST_RECORDS  # records in a stretch, going by the size of the last ones
+        self.waiting: dict[Source, list[Stretch]] = {}
         self.shard_of = lru_cache(100_000)(lambda group: shard_of(group, settings.partitions))
         self._settings, self._decode = settings, decode
+        self._bytes = 0  # added since nothing waited
         self._unreadable, self._filtered = Majority("unreadable"), Majority("filtered", share=1, least=10_000)
 
-    def packs(self, source: Source, records: list[Message]) -> Iterator[tuple[int, dict[int, Pack]]]:
-        """For each stretch of the records, the offset after it and its packs by shard."""
+    def stretches(self, records: list[Message]) -> Iterator[Stretch]:
         payloads = list(map(Message.value, records))
-        size, latest = size_of(payloads), time.time_ns() + self._settings.align.max_ahead
-        self.most = min(_BATCH, 1 + _PACK_BYTES * len(records) // (size + 1))
+        size = size_of(payloads)
+        self.most = min(_MOST_RECORDS, 1 + _STRETCH_BYTES * len(records) // (size + 1))
         offsets = np.arange(len(records)) + offset_of(records[0])
         if offsets[-1] != offset_of(records[-1]):  # compaction and transactions leave gaps
             offsets = np.array(list(map(offset_of, records)))
-        for stretch, decoded in decode_all(self._decode, payloads, records, size, _PACK_BYTES):
-            self._count(decoded, payloads[stretch])
-            yield (
-                int(offsets[stretch][-1]) + 1,
-                route(source, decoded, offsets[stretch], latest, self.shard_of),
-            )
+        for part, decoded in decode_all(self._decode, payloads, records, size, 2 * _STRETCH_BYTES):
+            self._count(decoded, payloads[part])
+            yield Stretch.of(decoded, offsets[part])
+
+    def add(self, source: Source, stretch: Stretch) -> bool:
+        """Returns whether enough waits."""
+        self._bytes = stretch.size + (self._bytes if self.waiting else 0)
+        self.waiting.setdefault(source, []).append(stretch)
+        return self._bytes >= _PACK_BYTES
+
+    def packs(self) -> Iterator[tuple[Source, int, dict[int, Pack]]]:
+        """For each source that waits, the offset that it has reached and its packs by shard."""
+        latest = time.time_ns() + self._settings.align.max_ahead
+        while self.waiting:
+            source, stretches = self.waiting.popitem()
+            yield source, stretches[-1].position, route(source, stretches, latest, self.shard_of)
 
     def _count(self, decoded: Decoded, payloads: Payloads) -> None:
         metrics.INPUT_RECORDS.inc(len(payloads))

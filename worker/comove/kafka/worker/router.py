@@ -51,9 +51,11 @@ class Router:
     def step(self) -> None:
         taken = self._gather(most := self._packer.most, 0)
         if taken < most and (taken or self._gather(1, _IDLE_WAIT)):
-            self._gather(most, _LINGER)
+            taken += self._gather(most, _LINGER)
         while self._batch:
             self._take(*self._batch.popitem())
+        if taken < most:  # the input has run dry
+            self._send_packs()
         if time.monotonic() >= self._report_at:
             self._report()
         if time.monotonic() >= self._commit_at:
@@ -75,13 +77,15 @@ class Router:
         records = list(filterfalse(Message.error, events)) if marks else events
         if records and source in self.positions:
             try:
-                for position, packs in self._packer.packs(source, records):
-                    self._advance(source, position, packs)
+                for stretch in self._packer.stretches(records):
+                    if self._packer.add(source, stretch):
+                        self._send_packs()
                 self.problem = None
             except RegistryAway as error:
                 self._read_again(source, str(error))
                 return
         for event in marks:
+            self._send_packs()
             try:
                 is_record(event)
             except Gone:
@@ -99,8 +103,13 @@ class Router:
     def _read_again(self, source: Source, problem: str) -> None:
         warn_rarely("registry", "%s; the input waits", problem)
         self.problem = problem
+        self._send_packs()
         self._consumer.seek(TopicPartition(*source, self.positions[source]))
         self._stop.wait(_RETRY_PAUSE)
+
+    def _send_packs(self) -> None:
+        for source, position, packs in self._packer.packs():
+            self._advance(source, position, packs)
 
     def _advance(self, source: Source, position: int, packs: dict[int, Pack]) -> None:
         for shard, pack in packs.items():
@@ -113,6 +122,7 @@ class Router:
         send(self._producer, self._topics.routed, to_bytes(pack), partition=shard)
 
     def _report(self) -> None:
+        self._send_packs()
         while self._unreported:
             source, shards = self._unreported.popitem()
             for shard in shards:
@@ -159,6 +169,6 @@ class Router:
 
     def _lose(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         """This may come in the middle of a batch. The next owner reads what we had of that again."""
-        for known in self.positions, self._unreported, self._batch:
+        for known in self.positions, self._unreported, self._batch, self._packer.waiting:
             for partition in partitions:
                 known.pop((partition.topic, partition.partition), None)
