@@ -29,7 +29,7 @@ from comove.pipeline.packed import pack
 from comove.settings import load_settings
 from support.servers import Registry, serving
 
-COUNT, TS = 4_000, 1_767_225_600
+COUNT, TS = 2_000, 1_767_225_600
 READINGS = [
     {"group": "plant", "stream": f"pump-{n}", "ts": TS, "value": n * 7919 % 10_007 / 100}
     for n in range(COUNT)

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import UNSET
 
 from comove.arrays import Bools, Floats, Indices, Ints
-from comove.payloads.columns import distinct, to_values
+from comove.payloads.columns import distinct, kinds_of, to_values
 from comove.payloads.layout import Layout
 from comove.payloads.paths import Path
 from comove.payloads.rows import Rows
@@ -58,7 +58,7 @@ def _wild_cells(rows: Rows, layout: Layout) -> Cells:
     """What is no number is no value."""
     (path,) = layout.values
     objects = rows.column(path)
-    if set(map(type, objects)) != {dict}:
+    if kinds_of(objects) != {dict}:
         _drop_empty(rows, layout, np.array([type(each) is not dict for each in objects], np.bool_))
         objects = rows.column(path)
     counts = list(map(len, objects))

@@ -51,8 +51,13 @@ def as_array(numbers: Sequence[Any], code: str) -> AnyArray | None:
     return None
 
 
+def kinds_of(column: Sequence[Any]) -> set[type]:
+    kinds = list(map(type, column))
+    return set(kinds[:1] if is_uniform(kinds) else kinds)
+
+
 def to_values(column: Sequence[Any], fault: Fault) -> Floats:
-    kinds = set(map(type, column))
+    kinds = kinds_of(column)
     if kinds <= _NUMBERS and (plain := as_array(column, "d")) is not None:
         return plain
     with suppress(ValueError, OverflowError):
@@ -74,7 +79,7 @@ def to_times(stamps: list[Any], otherwise: Callable[[int], int | None], fault: F
     if whole is not None and whole.min() > 1 and (unit := epoch_unit(whole)):  # `true` would be 1
         return whole.view(np.int64) * unit
 
-    if set(map(type, stamps)) == {str}:
+    if kinds_of(stamps) == {str}:
         texts, position = distinct(stamps)
         with suppress(InputError):
             return np.array(list(map(to_nanoseconds, texts)), np.int64)[position]

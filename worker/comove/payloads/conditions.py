@@ -10,7 +10,7 @@ import numpy as np
 
 from comove.arrays import Bools
 from comove.errors import InputError, SettingsError
-from comove.payloads.columns import distinct, to_text
+from comove.payloads.columns import distinct, kinds_of, to_text
 from comove.payloads.paths import Path, parse_path
 from comove.pipeline.readings import MAX_NAME_LENGTH
 
@@ -21,7 +21,7 @@ class Condition(NamedTuple):
     wanted: bool  # whether a row must match, or must not
 
     def holds(self, column: list[Any]) -> Bools:
-        if set(map(type, column)) == {str}:
+        if kinds_of(column) == {str}:
             texts, position = distinct(column)
             return np.array(list(map(self._holds, texts)))[position]
         return np.fromiter(map(self._holds, column), np.bool_, len(column))

@@ -14,6 +14,9 @@ OBJECTS = (dict, Struct)
 
 def follow(column: list[Any], keys: Keys) -> list[Any]:
     """What lies at the end of the keys in each document, or UNSET."""
+    if keys and int not in map(type, keys):
+        with suppress(AttributeError):
+            return _of_structs(keys)(column)
     for key in keys:
         column = _step(column, key)
     return column
@@ -28,18 +31,17 @@ def shape_of(paths: Iterable[Path]) -> Any:
 def _step(column: list[Any], key: str | int) -> list[Any]:
     if isinstance(key, int):
         return [each[key] if type(each) is list and key < len(each) else UNSET for each in column]
-    name = _attribute(key)
-    with suppress(AttributeError):
-        return _of_structs(name)(column)
     with suppress(KeyError, TypeError):
         return [each[key] for each in column]
+    name = _attribute(key)
     return [each.get(key, UNSET) if type(each) is dict else getattr(each, name, UNSET) for each in column]
 
 
 @cache
-def _of_structs(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """Three times as quick as `attrgetter`. The attribute's name is hex digits, whatever the key."""
-    return eval(f"lambda column: [each.{attribute} for each in column]")  # type: ignore[no-any-return]
+def _of_structs(keys: Keys) -> Callable[[list[Any]], list[Any]]:
+    """Three times as quick as `attrgetter`. An attribute's name is hex digits, whatever the key."""
+    way = "".join(f".{_attribute(key)}" for key in map(str, keys))
+    return eval(f"lambda column: [each{way} for each in column]")  # type: ignore[no-any-return]
 
 
 def _shape(ways: list[Keys]) -> Any:

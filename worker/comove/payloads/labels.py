@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET
 
 from comove.errors import InputError
-from comove.payloads.columns import to_text
+from comove.payloads.columns import kinds_of, to_text
 
 _ESCAPES = str.maketrans({char: "\\" + char for char in "\\,="})
 
@@ -37,7 +37,7 @@ def _is_plain(column: list[Any]) -> bool:
     try:
         whole = "".join(column)
     except TypeError:
-        return set(map(type, column)) == {int}
+        return kinds_of(column) == {int}
     return not ("," in whole or "=" in whole or "\\" in whole)
 
 

@@ -43,8 +43,8 @@ class Mapping:
         afford(len(readings), readings.streams, readings.groups)
         message = rows.message[cells.row]
 
-        accounted = np.zeros(len(payloads), np.bool_)
-        accounted[message] = accounted[list(rows.problems)] = True
+        accounted = np.bincount(message, minlength=len(payloads)) > 0
+        accounted[list(rows.problems)] = True
         rest = [payloads[at] for at in np.flatnonzero(~accounted).tolist()]
         tombstones = rest.count(None)
         return Decoded(readings, message[keep], rows.problems, tombstones, len(rest) - tombstones)

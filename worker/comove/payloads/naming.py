@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import UNSET
 
 from comove.errors import InputError
-from comove.payloads.columns import Fault, is_uniform, to_text
+from comove.payloads.columns import Fault, is_uniform, kinds_of, to_text
 from comove.payloads.labels import labels
 from comove.payloads.paths import Path
 from comove.payloads.rows import Rows
@@ -66,7 +66,7 @@ def filled(streams: list[str], fault: Fault) -> list[str]:
 def checked(column: list[Any], what: str, fault: Fault) -> list[str]:
     """As text, with none too long."""
     unlike = column[:1] if is_uniform(column) and type(column[0]) is str else column
-    if (kinds := set(map(type, unlike))) == {int}:
+    if (kinds := kinds_of(unlike)) == {int}:
         column = unlike = list(map(str, column))
     if kinds in ({str}, {int}) and max(map(len, unlike)) <= MAX_NAME_LENGTH:
         return column

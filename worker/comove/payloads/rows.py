@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from comove.arrays import Bools, Ints
 from comove.errors import InputError
-from comove.payloads.columns import shown
+from comove.payloads.columns import kinds_of, shown
 from comove.payloads.documents import OBJECTS, follow
 from comove.payloads.paths import Keys, Path
 from comove.payloads.records import Records, header
@@ -27,7 +27,7 @@ class Rows:
         self.is_bad = np.zeros(len(parsed), np.bool_)
         self._records, self._parse_keys = records, parse_keys
         self._levels = [parsed]  # each row's document, and then its element of each array
-        if not all(issubclass(kind, OBJECTS) for kind in set(map(type, parsed))):
+        if not all(issubclass(kind, OBJECTS) for kind in kinds_of(parsed)):
             self._unfold([each if type(each) is list else [each] for each in parsed])
             del self._levels[0]
             for at, each in enumerate(self._levels[0]):

@@ -23,7 +23,7 @@ from comove.pipeline.readings import Decoded
 from comove.pipeline.route import Pack, Stretch, route
 from comove.settings import Settings
 
-_MOST_RECORDS, _STRETCH_BYTES = 1_500, 2**17  # of input
+_MOST_RECORDS, _STRETCH_BYTES = 2_000, 2**17  # of input
 _FIRST_RECORDS = 100
 _PACK_BYTES = 2**20
 
