@@ -40,7 +40,7 @@ def noise(tick, streams, block=None):
     return (values + 1000 * np.arange(len(values))[:, None]).ravel()
 
 
-def send(producer, topic, slices, per_message=1, group_size=None):
+def send(producer, topic, slices, per_message=1, group_size=None, write=orjson.dumps):
     """Each of `slices` is a tick's number and its values. A stream keeps its key and its partition."""
     names = groups = ()
     for tick, row in slices:
@@ -54,7 +54,7 @@ def send(producer, topic, slices, per_message=1, group_size=None):
                 message["values"] = dict(
                     zip(*(c[at : at + per_message] for c in (names, values)), strict=True)
                 )
-            producer.produce(topic, orjson.dumps(message), names[at], number % PARTITIONS)
+            producer.produce(topic, write(message), names[at], number % PARTITIONS)
         producer.poll(0)
     producer.flush()
 

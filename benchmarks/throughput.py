@@ -30,6 +30,13 @@ from sites import (
 
 LEFT_OPEN = 3  # the last ticks, which wait for `grace`
 NOISE_RULES = {"alpha": 0, "min_streams": 5, "min_ticks": 3}
+MAPPING = {
+    "input__group": "site",
+    "input__stream": "device.rack,device.id",
+    "input__time": "at",
+    "input__value": "data.heat",
+    "input__where__site": "g*",
+}
 FRAMEWORKS = {
     "Bytewax": Path(__file__).absolute().with_name("frameworks") / "with_bytewax.py",
     "Quix Streams": Path(__file__).absolute().with_name("frameworks") / "with_quix.py",
@@ -41,16 +48,23 @@ class Input(NamedTuple):
     rules: dict
     per_message: int = 1
     group_size: int | None = None
+    mapped: bool = False
 
     def deltas(self):
         """Those of the first group, as bytes; and how many all groups have."""
         rows = self.table[:-LEFT_OPEN, : self.group_size]
-        names, tracker = [f"s{n}" for n in range(rows.shape[1])], comove.Tracker(group="g0", **self.rules)
+        names = [f"r1/s{n}" if self.mapped else f"s{n}" for n in range(rows.shape[1])]
+        tracker = comove.Tracker(group="g0", **self.rules)
         slices = (
             (dict(zip(names, row, strict=True)), START + 1000 * t) for t, row in enumerate(rows.tolist())
         )
         first = [msgspec.json.encode(delta) for each in slices for delta in tracker.update(*each)]
         return first, len(first) * self.table.shape[1] // rows.shape[1]
+
+
+def nested(message):
+    device, data = {"rack": "r1", "id": message["stream"]}, {"heat": message["value"]}
+    return orjson.dumps({"site": message["group"], "device": device, "at": message["ts"], "data": data})
 
 
 def heartbeats(args, rounds=1, per_message=1):
@@ -78,8 +92,9 @@ def timed(args, given, workers=1):
         producer = Producer(site.client | patient | {"linger.ms": 20, "queue.buffering.max.messages": 10**7})
         producer.init_transactions()
         producer.begin_transaction()
-        send(producer, site.input, enumerate(given.table), given.per_message, given.group_size)
-        started = [site.start() for _ in range(workers)]
+        write, mapping = (nested, MAPPING) if given.mapped else (orjson.dumps, {})
+        send(producer, site.input, enumerate(given.table), given.per_message, given.group_size, write)
+        started = [site.start(**mapping) for _ in range(workers)]
         wait_until(lambda: all(worker.ready().metric("comove_shards") for worker in started))
         time.sleep(3 * workers)  # for the input's partitions to be shared out too
         before = np.array(list(map(processor_seconds, started)))
@@ -171,6 +186,15 @@ def groups(args):
     print(f"many groups run at {many / one:.0%} of the rate of one")
 
 
+def mapped(args):
+    """The same readings in comove's own messages, and nested, with a filter and a name of two fields."""
+    rates = []
+    for is_mapped in False, True:
+        with timed(args, heartbeats(args)._replace(mapped=is_mapped)) as (_, rate, _):
+            rates.append(rate)
+    print(f"mapped JSON runs at {rates[1] / rates[0]:.0%} of the rate of comove's own")
+
+
 def four(args):
     given = heartbeats(args)
     with timed(args, given) as (_, _, (alone,)):
@@ -195,4 +219,4 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     print("| | Million readings a second | Of the bare loop | Processor time a reading | Peak memory |")
     print("|---|--:|--:|--:|--:|")
-    run([single, batched, groups, four], parser)
+    run([single, batched, groups, mapped, four], parser)
