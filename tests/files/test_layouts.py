@@ -37,16 +37,15 @@ def test_every_form_gives_the_same_readings(readings, text, caplog):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning", "way_out"),
+    ("text", "options", "warning"),
     [
-        ("a,b,c\n1.5,2,3\n1.2,2,3\n", "'a' is taken for it", {"time_column": "a"}),
-        ("ts,shop,sales\n2,1,5\n1,1,6\n2,7,8\n", "line 4 has the time of", {"stream_column": "shop"}),
+        ("step,b\n1,2\n2,2\n", {}, "'step' is taken for it"),
+        ("ts,a,b\n1,5,1\n2,6,1\n3,7,1\n3,8,1\n", {}, "line 5 has the time of"),
+        ("ts,a,b\n1,5,1\n1,6,1\n", {"layout": "wide"}, "line 3 has the time of"),
     ],
 )
-def test_a_doubtful_reading_of_a_table_is_told(readings, caplog, text, warning, way_out):
-    readings(text, **way_out)
-    assert not caplog.messages
-    readings(text)
+def test_a_likely_reading_of_a_table_is_told(readings, caplog, text, options, warning):
+    assert readings(text, **options)
     assert warning in caplog.text
 
 
@@ -59,6 +58,8 @@ REFUSED = [
     ("ts,value\n1,2\n1,3\n", "which column is the stream?"),
     ("stream,ts,value,value\na,1,2,3\n", "which column is the value?"),
     ("id,made,sent,value\na,2024-01-01,2024-01-02,1\n", "--time-column with one of 'made', 'sent'"),
+    ("a,b,c\n1.5,2,3\n1.2,2,3\n1.7,2,3\n", "which column is the time? Pass --time-column"),
+    ("ts,shop,sales\n2,1,5\n1,1,6\n2,7,8\n", "line 4: many rows have the time of an earlier one"),
     ("ts,a,b,a\n1,2,3,4\n", "two columns are named 'a'"),
     ("ts,a,b,note\n1,2,3,fine\n", "column 'note' holds text, such as 'fine'"),
     ("ts,a,,b\n1,2,3,4\n", "line 1, column 3: values need a name"),

@@ -32,6 +32,7 @@ _NAMES = {
 }
 _FEW_COLUMNS = 20  # in a wider table, KEY or HOST is one more stream
 _PRECISE_TIME = re.compile(r"\d:\d\d|^\d{9}")
+_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\N{RIGHT SINGLE QUOTATION MARK}\s]*([eE][-+]?\d+)?")
 
 
@@ -65,6 +66,12 @@ def suggests(role: str, name: str, *, surely: bool = False) -> bool:
 
 def _is_day(cell: str) -> bool:
     return bool(dates.is_date(cell) or dates.COMPACT.fullmatch(cell))
+
+
+def _is_in_order(cells: list[str]) -> bool:
+    """Whether numbers only rise or only fall, as a count of ticks would."""
+    steps = np.diff([float(cell.replace(",", ".")) for cell in cells if _PLAIN_NUMBER.fullmatch(cell)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _is_text(cell: str) -> bool:
@@ -107,6 +114,8 @@ class _Columns:
         if len(time) > 1 or self._holding(_PRECISE_TIME.search, time):
             return time
         if name and not (self._given["time"] or suggests("time", name) or self._holding(_is_day, time)):
+            if not _is_in_order([row[time[0]] for row in self._sample]):
+                raise InputError(f"which column is the time? Pass --time-column with one of {self._list()}")
             log.warning("no column looks like a time, so %.60r is taken for it: see --time-column", name)
         return time + self._take(self._holding(dates.CLOCK.fullmatch)[:1])
 

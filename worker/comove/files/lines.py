@@ -27,7 +27,7 @@ def read_messages(pieces: Iterator[str], settings: InputSettings) -> Iterator[Re
                 way_out = _EXPECTED if settings.is_native else ""
                 raise InputError(
                     f"line {line + stretch.start + at}: {problem}, in {text.decode()!r:.80}: "
-                    f"{way_out}{advice(text, settings)}"
+                    f"{way_out}{advice(text, None, settings)}"
                 )
             readings, filtered = readings + len(decoded.readings), filtered + decoded.filtered
             yield decoded.readings

@@ -18,9 +18,9 @@ from comove.logs import log
 from comove.pipeline.readings import DEFAULT_GROUP, MAX_NAME_LENGTH, Readings
 
 Names = tuple[list[str], list[str], Indices]  # as in `Readings`: groups, streams, group_of
-_SAME_TIME = (
-    "%s %d has the time of an earlier row, and only a stream's greatest value at one time counts: "
-    "if a column tells such rows apart, see --stream-column and --time-column"
+_SAME_TIMES = (
+    "many rows have the time of an earlier one: pass --stream-column if a column names streams, "
+    "or else --layout wide, with which a stream's greatest value at each time counts"
 )
 
 
@@ -39,7 +39,8 @@ class _Melter:
             self.layout = layout = find_layout(table, options)
         except InputError as error:
             raise InputError(f"line {table.header_line}: {error}" if table.header_line else error) from None
-        self._table = table
+        self._table, self._may_be_long = table, not options.layout and len(layout.values) > 1
+        self._rows = self._repeats = 0  # of a wide table, so far
         self._numbers = Numbers(options.decimal, table.likely_decimal)
         years = all(table.header[column].casefold() in ("year", "jahr", "date") for column in layout.time)
         self._times = Times(options, may_be_years=years)
@@ -57,15 +58,12 @@ class _Melter:
         streams = [_tidy(self._table.header[column]) for column in self.layout.values]
         names = [DEFAULT_GROUP], streams, np.zeros(len(streams), np.int32)
         lengths = np.array(list(map(len, streams)))
-        has_warned = False
         for block in self._table.blocks:
             values = self._values(block)
             with self._locating(self._header, self.layout.values):
                 _check_names(lengths, np.logical_or.reduce(np.isfinite(values), axis=0))
             ts = self._time(block, self.layout.time, np.zeros(len(values), np.int32), [""])
-            if not has_warned and len(again := _repeats(ts)):
-                log.warning(_SAME_TIME, self._table.unit, block.lines[again[0]])
-                has_warned = True
+            self._check_times(block, ts)
             yield _readings(names, np.arange(len(streams), dtype=np.int32), ts[:, None], values)
 
     def rows(self) -> Iterator[Readings]:
@@ -115,6 +113,17 @@ class _Melter:
         with self._locating(block, columns):
             _check_names(np.array(list(map(len, names)))[position], used)
         return names, position
+
+    def _check_times(self, block: Block, ts: Ints) -> None:
+        """A few rows of a wide table may repeat a time. Where many do, it is more likely a long one."""
+        self._rows += len(ts)
+        if len(again := _repeats(ts)):
+            place = f"{self._table.unit} {block.lines[again[0]]}"
+            if self._may_be_long and 3 * (self._repeats + len(again)) >= self._rows:
+                raise InputError(f"{place}: {_SAME_TIMES}")
+            if not self._repeats:
+                log.warning("%s has the time of an earlier row; a stream's greatest value counts", place)
+            self._repeats += len(again)
 
     def _check_unused(self, block: Block, stream: Indices, ts: Ints) -> None:
         """Two readings of a stream at one time, which differ in another column, may be of two streams."""
