@@ -9,7 +9,7 @@ HOUR = 3_600 * SECOND
 DAY = 24 * HOUR
 
 _UNITS = {"d": DAY, "h": HOUR, "m": 60 * SECOND, "s": SECOND, "ms": MILLISECOND}
-_PART = r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*"
+_PART = r"(\d+(?:\.\d*)?|\.\d+)\s*(ms|s|m|h|d)\s*"
 _LONGEST = 1_000 * DAY
 
 

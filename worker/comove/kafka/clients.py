@@ -45,6 +45,11 @@ _PRODUCER = {
     "partitioner": "murmur2_random",  # as Java's clients do
 }
 _OURS = {"group.id", "transactional.id", "message.timeout.ms", "delivery.timeout.ms", "request.required.acks"}
+_LACKS_KERBEROS = "No provider for SASL mechanism GSSAPI"
+_NO_KERBEROS = (
+    'set "sasl.mechanism" to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER; its default, GSSAPI, needs '
+    "a confluent-kafka built with Kerberos"
+)
 
 
 class Clients:
@@ -74,7 +79,10 @@ class Clients:
         try:
             return kind({**_DEFAULTS, **defaults, **self.properties, "error_cb": _report, **fixed})
         except KafkaException as error:
-            raise SettingsError(f"in [kafka]: {error.args[0].str()}") from None
+            problem = error.args[0].str()
+            raise SettingsError(
+                f"in [kafka]: {_NO_KERBEROS if _LACKS_KERBEROS in problem else problem}"
+            ) from None
 
 
 def _report(error: KafkaError) -> None:
