@@ -61,6 +61,12 @@ def test_input_that_is_mostly_late_is_named(site):
     wait_until(lambda: "goes to dead letters as late" in worker.log and "raise align.grace" in worker.log)
 
 
+def test_input_that_makes_no_ticks_is_named(site):
+    worker = site.start()
+    site.send({"stream": f"s{n % 9}", "ts": START + 5000 * n, "value": 1} for n in range(150))
+    wait_until(lambda: "makes no tick" in worker.log and "raise align.tick" in worker.log)
+
+
 def test_input_waits_while_the_registry_is_away(site, tmp_path):
     with serving(registry := Registry()) as url:
         client = SchemaRegistryClient({"url": url, "basic.auth.user.info": Registry.LOGIN})

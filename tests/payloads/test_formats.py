@@ -17,7 +17,8 @@ from opentelemetry.sdk.resources import Resource
 
 from comove.errors import SettingsError
 from comove.payloads import influx
-from comove.payloads.guess import guess
+from comove.payloads.guess import advice, guess
+from comove.payloads.options import InputSettings
 from support.payloads import SENT, Record, T, decoded
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -184,6 +185,11 @@ def test_the_guessed_settings_read_the_message(message):
     assert decoded(message)[1]
     readings, problems = decoded(message, **guess(message))
     assert readings and not problems
+
+
+@pytest.mark.parametrize(("key", "stream"), [(b"a", "$key"), (None, "$field")])
+def test_a_message_without_a_name_is_advised_by_its_key(key, stream):
+    assert f'stream = "{stream}"' in advice(b'{"a":1,"b":2}', key, InputSettings())
 
 
 @pytest.mark.parametrize("form", [*EXAMPLES, "json"])

@@ -27,10 +27,11 @@ def review(settings: Settings) -> str:
 
     bad = [(records[s.start + at], why) for s, decoded in stretches for at, why in decoded.unreadable.items()]
     if bad:
-        example, problem = bad[0][0].value() or b"", bad[0][1]
+        record, problem = bad[0]
+        example = record.value() or b""
         raise InputError(
             f"{len(bad)} of the latest {len(messages)} would go to dead letters, such as {example[:300]!r}: "
-            f"{problem!r}; {advice(example, settings.input)}"
+            f"{problem!r}; {advice(example, record.key(), settings.input)}"
         )
     readings = [reading for _, decoded in stretches for reading in pack(decoded.readings).rows()]
     if not readings:

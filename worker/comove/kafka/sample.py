@@ -58,8 +58,9 @@ def sample(settings: Settings, readings: int) -> Iterator[Readings]:
             raise InputError(f"there are no records in {', '.join(settings.input.topics)}")
         probe = latest.records(max(sizes, key=sizes.__getitem__), _PROBE)
         found = sum(len(decoded.readings) for _, decoded in decoded_records(decode, probe))
-        if not found and (example := next(filter(None, map(Message.value, probe)), None)):
-            raise InputError(f"the latest records hold no readings; {advice(example, settings.input)}")
+        if not found and (example := next(filter(Message.value, probe), None)) is not None:
+            way_out = advice(example.value() or b"", example.key(), settings.input)
+            raise InputError(f"the latest records hold no readings; {way_out}")
         share = readings / max(1, found / max(1, len(probe))) / sum(sizes.values())
         for source, size in sizes.items():
             for _, decoded in decoded_records(decode, latest.records(source, int(share * size) + 1)):

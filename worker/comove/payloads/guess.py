@@ -27,9 +27,11 @@ _NAME = re.compile(r"(id|name|stream|host|device|sensor|symbol|instance)$", re.I
 _MOST_FIELDS = 200
 
 
-def advice(payload: bytes, settings: InputSettings) -> str:
+def advice(payload: bytes, key: bytes | None, settings: InputSettings) -> str:
     if (guessed := guess(payload)) is None:
         return "it is in no format that comove knows (see docs/input.md)"
+    if guessed.get("stream") == "$key" and not key:
+        guessed["stream"] = "$field"
     if guessed in ({}, {"format": settings.format}):
         return "check the paths under [input] (see docs/input.md)"
     lines = ", ".join(f"{key} = {orjson.dumps(value).decode()}" for key, value in guessed.items())

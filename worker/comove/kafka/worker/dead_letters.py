@@ -11,7 +11,7 @@ from comove.kafka.context import Seat
 from comove.kafka.reader import headers_of
 from comove.kafka.topics import Topics
 from comove.kafka.worker import metrics
-from comove.kafka.worker.majority import Majority
+from comove.kafka.worker.majority import Majority, such_as
 from comove.logs import warn_rarely
 from comove.payloads.writing import encode
 from comove.pipeline.limits import Excess
@@ -61,7 +61,7 @@ class DeadLetters:
                 self._send(rejection, original)
                 if is_news and original is not None and (advice := _ADVICE.get(rejection.reason)):
                     fate = f"of shard {self._seat.number} goes to dead letters as {rejection.reason}"
-                    self._untimely.say(fate, advice, original.value(), rejection.detail)
+                    self._untimely.say(such_as(fate, original.value(), rejection.detail), advice)
                     is_news = False
 
     def committed(self) -> None:

@@ -20,7 +20,10 @@ class Majority:
         is_most = self._hit >= max(self._least, self._share * self._all)
         return hit > 0 and is_most and self._reason not in _said
 
-    def say(self, fate: str, advice: str, example: bytes | None, problem: str) -> None:
+    def say(self, fate: str, advice: str) -> None:
         _said.add(self._reason)
-        shown = (example or b"")[:_SHOWN_BYTES]
-        log.error("most of the input %s, such as %r: %r; %s", fate, shown, problem, advice)
+        log.error("most of the input %s; %s", fate, advice)
+
+
+def such_as(fate: str, example: bytes | None, problem: str) -> str:
+    return f"{fate}, such as {(example or b'')[:_SHOWN_BYTES]!r}: {problem!r}"

@@ -7,6 +7,7 @@ import numpy as np
 from comove.durations import SECOND
 from comove.kafka.metrics import Pace, withdraw
 from comove.kafka.worker import metrics
+from comove.kafka.worker.majority import Majority
 from comove.pipeline.progress import Survey
 from comove.pipeline.shard import Shard
 
@@ -33,13 +34,19 @@ class Meter:
         """Made after the restore, as what that went through again has been counted before."""
         self._number, self._shard, self._idle_timeout = number, shard, idle_timeout
         self._counted, self._pace = self._totals(), Pace()
+        self._lone, self._mostly_lone = shard.aligner.held.lone, Majority("lone", share=0.9, least=100)
 
     def ticked(self, times: list[float], values: list[bytes]) -> None:
         """`times` has the clock before the first tick and after each, and `values` their slices'."""
         metrics.TICKS.inc(len(times) - 1)
         metrics.TRACKING_SECONDS.inc(time.monotonic() - times[0])
         metrics.TICK_SECONDS.observe_all(np.diff(times))
-        metrics.SLICE_VALUES.inc(int(np.count_nonzero(np.isfinite(np.frombuffer(b"".join(values), "<f8")))))
+        in_slices = int(np.count_nonzero(np.isfinite(np.frombuffer(b"".join(values), "<f8"))))
+        metrics.SLICE_VALUES.inc(in_slices)
+        before, self._lone = self._lone, self._shard.aligner.held.lone
+        if self._mostly_lone.is_news(self._lone - before, self._lone - before + in_slices):
+            fate = f"of shard {self._number} makes no tick, as that takes two streams of a group at once"
+            self._mostly_lone.say(fate, "check input.group, or raise align.tick (see `comove tune`)")
 
     def committed(self) -> None:
         before, self._counted = self._counted, self._totals()

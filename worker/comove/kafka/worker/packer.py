@@ -14,10 +14,10 @@ from confluent_kafka import Message
 from comove.kafka.reader import offset_of
 from comove.kafka.topics import shard_of
 from comove.kafka.worker import metrics
-from comove.kafka.worker.majority import Majority
+from comove.kafka.worker.majority import Majority, such_as
 from comove.payloads.batches import decode_all, size_of
 from comove.payloads.guess import FILTER_ADVICE, advice
-from comove.payloads.records import Decoder, Payloads
+from comove.payloads.records import Decoder
 from comove.pipeline.progress import Source
 from comove.pipeline.readings import Decoded
 from comove.pipeline.route import Pack, Stretch, route
@@ -45,7 +45,7 @@ class Packer:
         if offsets[-1] != offset_of(records[-1]):  # compaction and transactions leave gaps
             offsets = np.array(list(map(offset_of, records)))
         for part, decoded in decode_all(self._decode, payloads, records, size, 2 * _STRETCH_BYTES):
-            self._count(decoded, payloads[part])
+            self._count(decoded, records[part])
             yield Stretch.of(decoded, offsets[part])
 
     def add(self, source: Source, stretch: Stretch) -> bool:
@@ -61,16 +61,19 @@ class Packer:
             source, stretches = self.waiting.popitem()
             yield source, stretches[-1].position, route(source, stretches, latest, self.shard_of)
 
-    def _count(self, decoded: Decoded, payloads: Payloads) -> None:
-        metrics.INPUT_RECORDS.inc(len(payloads))
+    def _count(self, decoded: Decoded, records: list[Message]) -> None:
+        metrics.INPUT_RECORDS.inc(len(records))
         for reason, count in ("tombstone", decoded.tombstones), ("filtered", decoded.filtered):
             if count:
                 metrics.SKIPPED_RECORDS.labels(reason).inc(count)
-        messages = len(payloads) - decoded.tombstones
+        messages = len(records) - decoded.tombstones
         if self._unreadable.is_news(len(decoded.unreadable), messages):
             at, problem = next(iter(decoded.unreadable.items()))
-            way_out = advice(payloads[at] or b"", self._settings.input)
-            self._unreadable.say("goes to dead letters as unreadable", way_out, payloads[at], problem)
+            example = records[at].value()
+            way_out = advice(example or b"", records[at].key(), self._settings.input)
+            self._unreadable.say(such_as("goes to dead letters as unreadable", example, problem), way_out)
         if self._filtered.is_news(decoded.filtered, messages):
-            example = next(filter(None, payloads), None)
-            self._filtered.say("is skipped", FILTER_ADVICE, example, "it has nothing that is asked for")
+            example = next(filter(None, map(Message.value, records)), None)
+            self._filtered.say(
+                such_as("is skipped", example, "it has nothing that is asked for"), FILTER_ADVICE
+            )
