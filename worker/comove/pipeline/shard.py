@@ -49,6 +49,7 @@ class Shard:
         self.position = 0  # the offset of the next pack
         self.readings = 0  # that were accepted
         self.refused = 0  # readings that were late or too far ahead
+        self.density = 1.0  # readings in a record of the input, going by the last pack
         self.groups = Groups(rulebook)
         self._limiter = Limiter(limits, self.groups.regulars, refuse)
         self.aligner = Aligner(rulebook, align.idle_timeout, max_held, self._limiter)
@@ -104,6 +105,7 @@ class Shard:
         origins = np.frombuffer(pack.offsets, "<i8")
         if repeats := int(origins.searchsorted(known)):
             readings, origins = readings.after(repeats), origins[repeats:]
+        self.density = max(1.0, len(origins) / (pack.position - known))
         readings, admitted = self._limiter.admit(readings, self.aligner.directory)
         origins = origins[admitted]
         refused = self.aligner.add(offset, readings, pack.source, now, pack.latest)

@@ -1,7 +1,7 @@
 """Input records to packs.
 
-Decoding is quickest in stretches whose Python objects fit the processor's cache, while all that follows is
-quickest with few and large packs. So stretches wait here, as arrays, until they make a pack.
+Small records decode quickest a few at a time, as their Python objects then fit the processor's cache. All that
+follows is quickest with large packs. So stretches wait here, as arrays, until they make a pack.
 """
 
 import time
@@ -23,8 +23,8 @@ from comove.pipeline.readings import Decoded
 from comove.pipeline.route import Pack, Stretch, route
 from comove.settings import Settings
 
-_MOST_RECORDS, _STRETCH_BYTES = 2_000, 2**17  # of input
-_FIRST_RECORDS = 100
+_FIRST_RECORDS, _MOST_RECORDS = 100, 2_000  # of a stretch
+_STRETCH_BYTES = 2**20  # of input
 _PACK_BYTES = 2**20
 
 

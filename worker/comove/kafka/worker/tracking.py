@@ -30,7 +30,7 @@ _COMMIT_PAUSE = 0.02
 _BACKLOG_COMMIT_PAUSE = 2.0
 _QUIET_COMMIT_PAUSE = 1.0  # while packs are taken but nothing comes of them
 
-_BACKLOG = 50_000  # records of one input partition
+_BACKLOG = 50_000  # readings of one input partition
 
 
 class Tracking:
@@ -55,9 +55,11 @@ class Tracking:
     def step(self) -> None:
         self._take_packs()
         self._observe()
-        if self._may_wait:
+        may_wait = self._since_commit < _BACKLOG_COMMIT_PAUSE and self._is_behind
+        if not may_wait or self._shard.aligner.is_crowded or self._unfinished:
+            self._close_ticks()
+        if may_wait and not (self._unfinished or self._snapshots.is_due or self._dead_letters.has_excess):
             return
-        self._close_ticks()
         has_output = self._transaction.is_open or self._dead_letters.rejections
         pause = _COMMIT_PAUSE if has_output else _QUIET_COMMIT_PAUSE
         if self._has_news and self._since_commit >= pause:
@@ -79,12 +81,11 @@ class Tracking:
         return time.monotonic() - self._committed_at
 
     @property
-    def _may_wait(self) -> bool:
+    def _is_behind(self) -> bool:
         """In a backlog, fewer and larger commits get through it sooner."""
-        aligner, ends = self._shard.aligner, self._context.surveyor.latest.ends
-        if aligner.is_crowded or self._unfinished or self._since_commit >= _BACKLOG_COMMIT_PAUSE:
-            return False
-        return any(end - aligner.progress.positions.get(source, 0) > _BACKLOG for source, end in ends.items())
+        positions, ends = self._shard.aligner.progress.positions, self._context.surveyor.latest.ends
+        most = _BACKLOG / self._shard.density
+        return any(end - positions.get(source, 0) > most for source, end in ends.items())
 
     def _take_packs(self) -> None:
         busy = self._unfinished or self._transaction.is_open or self._since_commit < _COMMIT_PAUSE
