@@ -1,7 +1,7 @@
 """Input records to packs.
 
-Small records decode quickest a few at a time, as their Python objects then fit the processor's cache. All that
-follows is quickest with large packs. So stretches wait here, as arrays, until they make a pack.
+Small records decode quickest a few at a time, as their Python objects then fit the processor's cache. All
+that follows is quickest with large packs. So stretches wait here, as arrays, until they make a pack.
 """
 
 import time
