@@ -96,6 +96,18 @@ def test_kill_9_at_each_step_of_a_commit(site, soak):
         site.start()
 
 
+def test_kill_9_in_a_backlog_of_batched_messages(site):
+    """It is so large that ticks close while commits are put off."""
+    site.settings |= SOON_MISSED
+    messages, loners = fleet(100), {f"loner-{n}": 100 + n for n in range(12_000)}
+    ballast = [{"group": "plant", "ts": START + 1000 * tick, "values": loners} for tick in range(100)]
+    site.send(sorted(messages + ballast, key=lambda message: message["ts"]), key="group")
+    assert crash_at(site, "Store.write_slices", 50).popen.wait(PATIENCE) == -signal.SIGKILL
+    site.start()
+    site.expect(expected_deltas(messages))
+    assert not site.dead_letters()
+
+
 def test_kill_9_at_random_moments(site, soak):
     site.settings |= SOON_MISSED
     rng = random.Random(soak or 0)
