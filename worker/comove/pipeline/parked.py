@@ -15,10 +15,13 @@ class Parked:
         self.table = Table(PARKED)
 
     def add(self, batch: int, rows: AnyArray) -> None:
-        groups, position, counts = np.unique(rows["group"], return_inverse=True, return_counts=True)
+        group_of = rows["group"].astype(np.int64)
+        counts = np.bincount(group_of)
+        earliest, groups = np.full(len(counts), FOREVER), np.flatnonzero(counts)
+        np.minimum.at(earliest, group_of, rows["ts"])
         new = self.table.grow(len(groups))
-        new["batch"], new["group"], new["earliest"], new["count"] = batch, groups, FOREVER, counts
-        np.minimum.at(new["earliest"], position, rows["ts"])
+        new["batch"], new["group"] = batch, groups
+        new["earliest"], new["count"] = earliest[groups], counts[groups]
 
     def first_batch(self) -> list[int]:
         """The lowest batch number, if any is parked."""
