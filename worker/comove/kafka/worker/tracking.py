@@ -25,6 +25,7 @@ from comove.pipeline.shard import Shard
 
 # In seconds.
 _READ_FOR = 0.1  # before ticks are closed, while packs keep coming
+_IDLE_WAIT = 0.25  # for a pack, before looking for a new survey
 _TRACK_FOR = 0.5  # before a commit, while ticks keep closing
 _COMMIT_PAUSE = 0.02
 _BACKLOG_COMMIT_PAUSE = 2.0
@@ -89,7 +90,7 @@ class Tracking:
 
     def _take_packs(self) -> None:
         busy = self._unfinished or self._transaction.is_open or self._since_commit < _COMMIT_PAUSE
-        events = self._packs.consume(1, _COMMIT_PAUSE / 4 if busy else _READ_FOR)
+        events = self._packs.consume(1, _COMMIT_PAUSE / 4 if busy else _IDLE_WAIT)
         until, aligner = time.monotonic() + _READ_FOR, self._shard.aligner
         was_crowded = aligner.is_crowded
         while events:
