@@ -14,8 +14,8 @@ from comove.kernel import kernel, subkernel
 
 _END = -1
 _REPEATED = -(1 << 62)  # the cover of a set that equals an earlier one
-_LANES = 4  # words that the processor takes at once
-_CACHED_WORDS = 1 << 15  # for all streams: the fewer they are, the larger a batch can be
+_WORDS = 4
+_BATCH = 64 * _WORDS
 
 
 @kernel
@@ -23,20 +23,18 @@ def find_covers(sets: Sets, found: Candidates, streams: int) -> None:
     """Set each candidate's `cover`. They must be in order of start."""
     if len(sets) < 2:
         return
-    words = _LANES * max(1, min(len(sets) // 64 + _LANES, _CACHED_WORDS // streams) // _LANES)
-    members, size = found.members, 64 * words
-    holders = np.zeros((streams + 1, words), np.uint64)  # the last row is for `_test`
-    _flip(sets[:size], members, holders)
+    members, holders = found.members, np.zeros((streams, _WORDS), np.uint64)
+    _flip(sets[:_BATCH], members, holders)
     for row in range(len(sets)):
         spend(found.tally, _test(sets, row, members, holders, 0))
-    if len(sets) <= size:
+    if len(sets) <= _BATCH:
         return
 
     heads, links = _list_by_rarest_member(sets, members, streams)
     turns = np.zeros(streams, np.int32)  # the batch that each list was last tested against
-    for first in range(size, len(sets), size):
-        batch = sets[first : first + size]
-        _flip(sets[first - size : first], members, holders)
+    for first in range(_BATCH, len(sets), _BATCH):
+        batch = sets[first : first + _BATCH]
+        _flip(sets[first - _BATCH : first], members, holders)
         _flip(batch, members, holders)
         for stream in members[batch[0]["lo"] : batch[-1]["hi"]]:
             if turns[stream] < first:
@@ -94,22 +92,14 @@ def _test(sets: Sets, row: int, members: Columns, holders: Bits, first: int) -> 
 
     Returns the work.
     """
-    lo, hi, words = sets[row]["lo"], sets[row]["hi"], len(holders[0])
-    work, shared = words, holders[-1]
-    for word in range(words):
-        shared[word] = ALL
-    for at in range(lo, hi, 4):  # the last member stands in for those that a four lacks
-        a, b = members[np.uint64(at)], members[np.uint64(min(at + 1, hi - 1))]
-        c, d = members[np.uint64(min(at + 2, hi - 1))], members[np.uint64(min(at + 3, hi - 1))]
-        left = np.uint64(0)
-        for word in range(words):
-            shared[word] &= holders[a, word] & holders[b, word] & holders[c, word] & holders[d, word]
-            left |= shared[word]
-        work += words
-        if not left:
+    lo, hi, work = sets[row]["lo"], sets[row]["hi"], _WORDS
+    a = b = c = d = ALL
+    for at in range(lo, hi):
+        own = holders[members[np.uint64(at)]]
+        a, b, c, d, work = a & own[0], b & own[1], c & own[2], d & own[3], work + 1
+        if not a | b | c | d:
             return work
-    for word in range(words):
-        rest = shared[word]
+    for word, rest in enumerate((a, b, c, d)):
         while rest:
             outer = first + 64 * word + lowest_bit(rest)
             rest, work = rest & (rest - ONE), work + 1
