@@ -5,49 +5,81 @@ saying how. Here they are the leading principal components of the cluster's resi
 it exceeds the Marchenko-Pastur edge, which is the largest that pure noise would give.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from comove.arrays import Floats
-from comove.mpc.numerics import TINY
+from comove.jit import fastmath_kernel
+from comove.mpc.numerics import TINY, add_multiple, dot
+from comove.selection import select
 
 POWER_STEPS = 3  # enough for a direction that stands clear of the noise; weaker ones are not wanted
 EDGE_MARGIN = 1.2  # the Marchenko-Pastur edge is a limit; finite samples overshoot it
 ROWS_PER_FACTOR = 5  # with fewer, a factor describes single streams
 
 
+@fastmath_kernel
 def find_factors(
-    residuals: Floats, count: float, max_rank: int, smooth: Callable[[Floats], Floats]
+    residuals: Floats, count: float, max_rank: int, floor: Floats, reach: float
 ) -> tuple[Floats, Floats]:
-    """The loadings (rank x D) that stand out of the noise, and the variance they leave in each column.
+    """The loadings (rank x D) that stand out of the noise, and the noise that they leave in each column.
 
-    `residuals` are `count` centred rows, scaled so that their squares sum to the variance. `smooth`
-    turns raw variances into the noise estimate that each next direction is measured against.
+    `residuals` are `count` centred rows, scaled so that their squares sum to the variance. Each direction is
+    measured against the noise that those before it leave, which `_smoothed` makes with `floor` and `reach`.
     """
     rows, columns = residuals.shape
-    left: Floats = np.einsum("ij,ij->j", residuals, residuals)
+    left = np.zeros(columns)
+    for row in residuals:
+        for j in range(columns):
+            left[j] += row[j] ** 2
     max_rank = min(max_rank, int(count / ROWS_PER_FACTOR), columns // 2)
     scores, loadings = np.empty((max_rank, rows)), np.empty((max_rank, columns))
     edge = EDGE_MARGIN * (1 + np.sqrt(columns / count)) ** 2
     for rank in range(max_rank):
-        precision = 1 / smooth(left)
-        scores[rank], loadings[rank] = _strongest(residuals, precision, scores[:rank])
-        explained = loadings[rank] ** 2
-        if explained @ precision < edge:
-            return loadings[:rank], left
-        left = np.maximum(left - explained, 0.0)
-    return loadings, left
+        noise, explained = _smoothed(left, floor, reach), 0.0
+        _find_strongest(residuals, noise, scores[: rank + 1], loadings[rank])
+        for j in range(columns):
+            explained += loadings[rank, j] ** 2 / noise[j]
+            left[j] = max(left[j] - loadings[rank, j] ** 2, 0.0)
+        if explained < edge:
+            return loadings[:rank], noise
+    return loadings, _smoothed(left, floor, reach)
 
 
-def _strongest(residuals: Floats, precision: Floats, taken: Floats) -> tuple[Floats, Floats]:
-    """Power iteration for the unit row scores, orthogonal to `taken`, that explain the most."""
-    score = np.sin(np.arange(1.0, len(residuals) + 1) * (1 + len(taken)))
+@fastmath_kernel
+def _smoothed(variances: Floats, floor: Floats, reach: float) -> Floats:
+    """Variances raised by `floor`. Those then within a factor `reach` of the median get their mean."""
+    smooth, total, count = np.empty(len(variances)), 0.0, 0
+    for j in range(len(smooth)):
+        smooth[j] = variances[j] + floor[j]
+    typical = select(smooth.copy(), len(smooth), (len(smooth) - 1) // 2)
+    for variance in smooth:
+        if typical / reach <= variance <= typical * reach:
+            total, count = total + variance, count + 1
+    for j in range(len(smooth)):
+        if typical / reach <= smooth[j] <= typical * reach:
+            smooth[j] = total / count
+    return smooth
+
+
+@fastmath_kernel
+def _find_strongest(residuals: Floats, noise: Floats, scores: Floats, loading: Floats) -> None:
+    """Power iteration for the unit row scores that explain the most, and are orthogonal to those before.
+
+    It fills in the last of `scores`, and `loading`.
+    """
+    score, weighted = scores[-1], np.empty(len(noise))
+    for i in range(len(score)):
+        score[i] = np.sin((i + 1.0) * len(scores))
     for step in range(POWER_STEPS + 1):
-        if len(taken):
-            score -= (taken @ score) @ taken
-        score /= np.sqrt(score @ score + TINY)
-        loading = score @ residuals
+        for rank in range(len(scores) - 1):
+            add_multiple(score, -dot(scores[rank], score), scores[rank])
+        length = np.sqrt(dot(score, score) + TINY)
+        loading.fill(0.0)
+        for i in range(len(score)):
+            score[i] /= length
+            add_multiple(loading, score[i], residuals[i])
         if step < POWER_STEPS:
-            score = residuals @ (loading * precision)
-    return score, loading
+            for j in range(len(noise)):
+                weighted[j] = loading[j] / noise[j]
+            for i in range(len(score)):
+                score[i] = dot(residuals[i], weighted)

@@ -12,14 +12,14 @@ so a component stores only S. The extensions are factors, for clusters that do n
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from comove.arrays import Floats
+from comove.arrays import Floats, Ints
 from comove.jit import fastmath_kernel
 from comove.mpc.alignment import find_factors
-from comove.mpc.numerics import TINY, quantile
+from comove.mpc.numerics import TINY, add_multiple, dot
+from comove.selection import select
 
 DEGREES_OF_FREEDOM = 4.0  # of the Student-t: heavy enough that a wild stream weighs nothing
 SIGNIFICANT = 2.5  # standard errors by which a column's variance must differ to be its own
@@ -73,89 +73,91 @@ def student_weights(distances: Floats, columns: int) -> Floats:
     return (DEGREES_OF_FREEDOM + columns) / (DEGREES_OF_FREEDOM + distances)
 
 
-def fit_component(rows: Floats, weights: Floats, count: float, spec: CovarianceSpec) -> Component:
-    """The M-step for one cluster of `count` members, each row counting by its weight."""
-    weights = weights / weights.sum()
-    centre = weights @ rows
-    residuals = _scaled_residuals(rows, centre, np.sqrt(weights))
-    smooth = partial(_smooth, count=count, spec=spec)
-    gain = [_remove_gain(residuals, centre)] if spec.gain else []
-    factors, left = find_factors(residuals, count, spec.max_rank, smooth)
-    variances = smooth(left)
-    loadings = np.vstack([*gain, factors])
-    projectors, log_stretch = _invert(loadings, variances)
-    own_variances = np.count_nonzero(variances != quantile(variances, 0.5))
-    return Component(
-        centre=centre,
-        variances=variances,
-        loadings=loadings,
-        projectors=projectors,
-        log_determinant=float(np.log(variances).sum()) + log_stretch,
-        parameters=centre.size + factors.size + int(own_variances),
-    )
+def fit_component(x: Floats, members: Ints, weights: Floats, count: float, spec: CovarianceSpec) -> Component:
+    """The M-step for one cluster of size `count`, whose `members` are rows of `x` with these weights."""
+    # Variances that differ by less than this factor do so only by chance.
+    reach = math.exp(SIGNIFICANT * math.sqrt(2 / count)) if spec.robust else 0.0
+    return Component(*_fit(x, members, weights, float(count), spec.floor, reach, spec.max_rank, spec.gain))
 
 
-def _smooth(variances: Floats, count: float, spec: CovarianceSpec) -> Floats:
-    """Raise variances off zero and, if robust, pool those that differ only by chance."""
-    variances = variances + spec.floor
-    if not spec.robust:
-        return variances
-    return _pool(variances, float(quantile(variances, 0.5)), math.exp(SIGNIFICANT * math.sqrt(2 / count)))
+@fastmath_kernel
+def _fit(
+    x: Floats,
+    members: Ints,
+    weights: Floats,
+    count: float,
+    floor: Floats,
+    reach: float,
+    max_rank: int,
+    gain: bool,
+) -> tuple[Floats, Floats, Floats, Floats, float, int]:
+    """The fields of a `Component`."""
+    columns = x.shape[1]
+    centre, residuals = _centred(x, members, weights)
+    gain_loading = _remove_gain(residuals, centre) if gain else centre
+    factors, variances = find_factors(residuals, count, max_rank, floor, reach)
+    loadings = np.empty((gain + len(factors), columns))
+    for row in range(len(loadings)):
+        for j in range(columns):
+            loadings[row, j] = gain_loading[j] if row < gain else factors[row - gain, j]
+    projectors, log_determinant = _invert(loadings, variances)
+    typical, parameters = select(variances.copy(), columns, (columns - 1) // 2), columns + factors.size
+    for variance in variances:
+        log_determinant, parameters = log_determinant + np.log(variance), parameters + (variance != typical)
+    return centre, variances, loadings, projectors, log_determinant, parameters
 
 
+@fastmath_kernel
+def _centred(x: Floats, members: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    """The members' weighted mean, and their residuals, scaled so that the squares sum to the variance."""
+    centre, residuals, total = np.zeros(x.shape[1]), np.empty((len(members), x.shape[1])), weights.sum()
+    for i, member in enumerate(members):
+        add_multiple(centre, weights[i] / total, x[member])
+    for i, member in enumerate(members):
+        scale = np.sqrt(weights[i] / total)
+        for j in range(len(centre)):
+            residuals[i, j] = (x[member, j] - centre[j]) * scale
+    return centre, residuals
+
+
+@fastmath_kernel
 def _remove_gain(residuals: Floats, centre: Floats) -> Floats:
     """Take each row's multiple of the centre's shape out of `residuals`; return the spread as a loading."""
-    shape = centre.copy()
+    shape, loading, squares = centre.copy(), np.zeros(len(centre)), 0.0
     shape[0] = 0.0
-    shape /= math.sqrt(shape @ shape + TINY)
-    gains = residuals @ shape
-    _subtract_outer(residuals, gains, shape)
-    return shape * math.sqrt(gains @ gains)
+    length = np.sqrt(dot(shape, shape) + TINY)
+    for j in range(len(shape)):
+        shape[j] /= length
+    for row in residuals:
+        gain = dot(row, shape)
+        add_multiple(row, -gain, shape)
+        squares += gain * gain
+    add_multiple(loading, np.sqrt(squares), shape)
+    return loading
 
 
+@fastmath_kernel
 def _invert(loadings: Floats, variances: Floats) -> tuple[Floats, float]:
-    """Woodbury's identity: the projectors, and what the loadings add to the log determinant."""
-    if not len(loadings):
-        return loadings, 0.0
-    weighted = loadings / variances
-    stretch, axes = np.linalg.eigh(weighted @ loadings.T)
-    stretch = 1 + np.maximum(stretch, 0.0)
-    return (axes / np.sqrt(stretch)).T @ weighted, float(np.log(stretch).sum())
+    """Woodbury's identity: the projectors, and what the loadings add to the log determinant.
 
-
-@fastmath_kernel
-def _pool(variances: Floats, typical: float, reach: float) -> Floats:
-    """Variances within a factor `reach` of `typical` become their mean."""
-    alike = np.empty(len(variances), dtype=np.bool_)
-    total, count = 0.0, 0
-    for j in range(len(variances)):
-        alike[j] = typical / reach <= variances[j] <= typical * reach
-        total += variances[j] * alike[j]
-        count += alike[j]
-    pooled = variances.copy()
-    for j in range(len(variances)):
-        if alike[j]:
-            pooled[j] = total / count
-    return pooled
-
-
-@fastmath_kernel
-def _scaled_residuals(rows: Floats, centre: Floats, scales: Floats) -> Floats:
-    """`(rows - centre) * scales[:, None]` in one pass. `rows` is rows x columns."""
-    out = np.empty(rows.shape)
-    for i in range(rows.shape[0]):
-        for j in range(rows.shape[1]):
-            out[i, j] = (rows[i, j] - centre[j]) * scales[i]
-    return out
-
-
-@fastmath_kernel
-def _subtract_outer(rows: Floats, left: Floats, right: Floats) -> None:
-    """`rows -= np.outer(left, right)`, without the temporary array."""
-    for i in range(rows.shape[0]):
-        factor = left[i]
-        for j in range(rows.shape[1]):
-            rows[i, j] -= factor * right[j]
+    Each loading, in units of the deviations, is extended by a row of the identity. Gram-Schmidt on those
+    factors the matrix that Woodbury inverts, and stays finite however the sizes differ.
+    """
+    count, columns = loadings.shape
+    basis, projectors, log_stretch = np.zeros((count, columns + count)), np.empty_like(loadings), 0.0
+    for rank, own in enumerate(basis):
+        own[columns + rank] = 1.0
+        for j in range(columns):
+            own[j] = loadings[rank, j] / np.sqrt(variances[j])
+        for earlier in range(rank):
+            add_multiple(own, -dot(basis[earlier], own), basis[earlier])
+        stretch = dot(own, own)
+        log_stretch += np.log(stretch)
+        for j in range(len(own)):
+            own[j] /= np.sqrt(stretch)
+        for j in range(columns):
+            projectors[rank, j] = own[j] / np.sqrt(variances[j])
+    return projectors, log_stretch
 
 
 @fastmath_kernel

@@ -85,7 +85,7 @@ def fit_mixture(x: Floats, assignment: Assignment, spec: CovarianceSpec, min_siz
     for k in kept:
         rows = np.flatnonzero(assignment.memberships[k] > NEGLIGIBLE)
         weights = assignment.memberships[k, rows] * assignment.robust_weights[k, rows]
-        components.append(fit_component(x[rows], weights, sizes[k], spec))
+        components.append(fit_component(x, rows, weights, sizes[k], spec))
     return Mixture(components, sizes[kept] / sizes[kept].sum(), spec.robust)
 
 

@@ -95,7 +95,7 @@ class Merger:
 
     def _fit(self, rows: Ints) -> _Cluster:
         total = len(self._x)
-        component = fit_component(self._x[rows], self._robust_weights[rows], len(rows), self._spec)
+        component = fit_component(self._x, rows, self._robust_weights[rows], len(rows), self._spec)
         log_density = component.log_density(component.distances(self._x), self._spec.robust)
         likelihood = log_density[rows].sum() + len(rows) * math.log(len(rows) / total)
         return _Cluster(rows, log_density, likelihood - component.parameters * math.log(total) / 2)

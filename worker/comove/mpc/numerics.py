@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from comove.arrays import Floats, Ints
+from comove.jit import fastmath_kernel
 
 TINY = 1e-100  # keeps a divisor off zero, far below any real variance
 HUGE = 1e50  # readings are clipped here, so that a square divided by TINY is still finite
@@ -32,3 +33,19 @@ def unit_length(rows: Floats) -> Floats:
 
 def centred(rows: Floats) -> Floats:
     return cast(Floats, rows - rows.mean(axis=1, keepdims=True))
+
+
+@fastmath_kernel
+def dot(a: Floats, b: Floats) -> float:
+    """For kernels, in which `@` needs SciPy."""
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@fastmath_kernel
+def add_multiple(target: Floats, factor: float, source: Floats) -> None:
+    """`target += factor * source`, without the temporary array."""
+    for j in range(len(target)):
+        target[j] += factor * source[j]

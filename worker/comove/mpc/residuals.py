@@ -130,7 +130,7 @@ def _factors(residuals: Floats, max_rank: int) -> Floats:
     """Directions in which most members stray further than noise would take them. A few faults make none."""
     count = len(residuals)
     scaled = unit_length(residuals) / np.sqrt(count)
-    factors, _ = find_factors(scaled, count, max_rank, lambda left: np.full_like(left, left.mean() + TINY))
+    factors, _ = find_factors(scaled, float(count), max_rank, np.full(scaled.shape[1], TINY), reach=np.inf)
     typical_use = np.median((scaled @ unit_length(factors).T) ** 2, axis=0) * residuals.size
     shared: Floats = factors[typical_use > SHARED]
     return shared
