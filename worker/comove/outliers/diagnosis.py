@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from comove.arrays import Floats, Ints
+from comove.arrays import Floats
+from comove.outliers.history import History
 from comove.outliers.records import SILENT, STUCK
 from comove.outliers.rules import LEAST_HOLD, MOST_HOLD, OWN_MOVE
 
@@ -14,8 +15,9 @@ RAMP_BETTER = 3.0  # variances of the noise by which a ramp must fit better than
 RAMP_POINTS = 6  # with fewer, a ramp is a step that took a moment
 
 
-def diagnose(stream: Any, tick_ms: int, ts_ms: Ints, values: Floats, expected: Floats) -> tuple[str, int]:
-    """The alert's `kind` and onset, from a STREAM record and that stream's history."""
+def diagnose(stream: Any, tick_ms: int, history: History, row: int) -> tuple[str, int]:
+    """The alert's `kind` and onset, from a STREAM record and that stream's row in the history."""
+    ts_ms = history.ts_ms
     if stream["alert"] == SILENT:
         # The first tick that it missed, if the history still has it. Ticks may differ in length.
         seen_ms = int(stream["seen_ms"])
@@ -27,6 +29,7 @@ def diagnose(stream: Any, tick_ms: int, ts_ms: Ints, values: Floats, expected: F
     if stream["newcomer"]:
         return "level", began_ms
 
+    (values,), (expected,) = history.values(np.array([row])), history.expected(np.array([row]))
     known = ~np.isnan(values - expected) & (ts_ms >= stream["cleared_ms"])
     sign = np.sign(stream["value"] - stream["expected"])
     ts_ms, values, expected = ts_ms[known], values[known], expected[known]

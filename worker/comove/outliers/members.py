@@ -1,13 +1,15 @@
 """The streams of one group: their names and labels, their peer groups, and the arrays that hold them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import repeat
 from typing import cast
 
 import numpy as np
 
-from comove.arrays import AnyArray, Floats, Ints
+from comove.arrays import AnyArray, Floats, Indices, Ints
 from comove.clusters.slices import SliceHeader
+from comove.jit import kernel
 from comove.outliers.records import (
     GROUP,
     NO_TIME,
@@ -18,14 +20,10 @@ from comove.outliers.records import (
     UNLISTED,
     MonitorArrays,
 )
-from comove.series.labels import parse_labels
+from comove.series.labels import Labels, known_labels
 
 SPARSE = len(STRIDES) * SPARSE_SLOTS
 SAME_PEERS = 0.7  # a peer group that shares less than this of its members with its former self starts afresh
-
-_NEW_STREAM = np.zeros(1, STREAM)
-_NEW_STREAM["column"], _NEW_STREAM["cleared_ms"], _NEW_STREAM["value"] = UNLISTED, NO_TIME, np.nan
-_RAW_STREAM = np.dtype((np.void, STREAM.itemsize))  # NumPy copies records field by field, and bytes at once
 
 
 class Members:
@@ -58,23 +56,26 @@ class Members:
         """For each row, the position of its peer group."""
         return self.arrays.peer_groups["end"].searchsorted(np.arange(len(self.names)), side="right")
 
+    def position_of(self, row: int) -> int:
+        return bisect_right(self.arrays.peer_groups["end"], row)
+
     def rows_of(self, position: int) -> Ints:
         ends = self.arrays.peer_groups["end"]
         return np.arange(ends[position - 1] if position else 0, ends[position])
 
-    def labels(self, row: int) -> dict[str, str]:
-        return parse_labels(self.label_texts[row])
+    def labels(self, row: int) -> Labels:
+        return known_labels(self.label_texts[row])
 
     def bind(self, header: SliceHeader, readings: Floats) -> None:
         """Get ready for slices with this header, the first of which has these `readings`."""
         listed = cast(Sequence[str], header.streams)
-        self.header = header
-        rows = self.find(listed)
-        if len(new := np.flatnonzero((rows < 0) & ~np.isnan(readings))):
+        self.header, rows = None, self.find(listed)
+        if len(new := _newcomers(rows, readings)):
             columns = sorted(new.tolist(), key=listed.__getitem__)
             texts = header.labels or listed
             self.add([listed[at] for at in columns], [texts[at] for at in columns], readings[columns])
             rows = self.find(listed)
+        self.header = header
         self._point_at(rows)
         if header.labels is not None:
             for row, text in zip(rows.tolist(), header.labels, strict=True):
@@ -104,16 +105,19 @@ class Members:
         return ids
 
     def drop_forgotten(self) -> None:
-        if len(kept := np.flatnonzero(self.arrays.streams["readings"])) < len(self.names):
+        if np.count_nonzero(readings := self.arrays.streams["readings"]) < len(self.names):
+            kept = np.flatnonzero(readings)
             positions, partition = np.unique(self.partition[kept], return_inverse=True)
             self._arrange(kept, partition, self.arrays.peer_groups[positions])
 
     def add(self, names: list[str], label_texts: list[str], readings: Floats) -> None:
         peer_groups, count = self.arrays.peer_groups, len(self.names)
         positions = self._place(label_texts, readings)
-        if positions.max() == len(peer_groups):
-            peer_groups = np.zeros(len(peer_groups) + 1, PEER_GROUP)
-            peer_groups[:-1], peer_groups[-1]["id"] = self.arrays.peer_groups, self._new_id()
+        if len(peer_groups) in positions:
+            peer_groups = np.frombuffer(
+                bytearray(peer_groups.tobytes() + bytes(PEER_GROUP.itemsize)), PEER_GROUP
+            )
+            peer_groups["id"][-1] = self._new_id()
         partition = np.concatenate([self.partition, positions])
         self.names, self.label_texts = self.names + names, self.label_texts + label_texts
         self._arrange(np.arange(count + len(names)), partition, peer_groups)
@@ -126,7 +130,7 @@ class Members:
             positions = {value: position for position, value in enumerate(values)}
             rest = positions.get(None, len(peer_groups))
             return np.array(
-                [positions.get(parse_labels(text).get(self.peer_label), rest) for text in label_texts]
+                [positions.get(known_labels(text).get(self.peer_label), rest) for text in label_texts]
             )
         if len(peer_groups) < 2:
             return np.zeros(len(readings), np.int64)
@@ -138,13 +142,10 @@ class Members:
     def _arrange(self, rows: Ints, partition: Ints, peer_groups: AnyArray) -> None:
         """Keep these rows, sorted into these peer groups. A row past the arrays' end is a new stream."""
         old, rows = self.arrays, rows[partition.argsort(kind="stable")]
-        known = rows < len(old.streams)
-        streams = np.repeat(_NEW_STREAM.view(_RAW_STREAM), len(rows))
-        streams[known] = old.streams.view(_RAW_STREAM)[rows[known]]
-        history = np.full((len(old.history), len(rows), 2), np.nan, np.float32)
-        history.view(np.int64)[:, known] = old.history.view(np.int64)[:, rows[known]]
+        streams = np.zeros(len(rows), STREAM)
+        history = _move_rows(old.streams, old.history, rows, streams)
         peer_groups["end"] = np.bincount(partition, minlength=len(peer_groups)).cumsum()
-        self.arrays = old._replace(peer_groups=peer_groups, streams=streams.view(STREAM), history=history)
+        self.arrays = MonitorArrays(old.group, peer_groups, streams, history, old.history_ms, old.strangers)
         order = rows.tolist()
         self.set_names([self.names[row] for row in order], [self.label_texts[row] for row in order])
         if self.header is not None:
@@ -159,11 +160,49 @@ class Members:
 
     def _point_at(self, rows: Ints) -> None:
         """Give each stream its column, from the row of each column."""
-        columns, known = self.arrays.streams["column"], np.flatnonzero(rows >= 0)
-        columns[:] = UNLISTED
-        columns[rows[known]] = known
-        self.arrays = self.arrays._replace(strangers=np.flatnonzero(rows < 0).astype(np.int32))
+        self.arrays = MonitorArrays(*self.arrays[:-1], _set_columns(self.arrays.streams, rows))
 
     def _new_id(self) -> int:
         self.next_id += 1
         return self.next_id - 1
+
+
+@kernel
+def _newcomers(rows: Ints, readings: Floats) -> Ints:
+    """The columns that have a value but no row."""
+    columns, count = np.empty(len(rows), np.int64), 0
+    for column in range(len(rows)):
+        columns[count] = column
+        count += rows[column] < 0 and not np.isnan(readings[column])
+    return columns[:count]
+
+
+@kernel
+def _move_rows(old_streams: AnyArray, old_history: AnyArray, rows: Ints, streams: AnyArray) -> AnyArray:
+    """Fill `streams`, which is all zeros, from the old `rows`, and return their history."""
+    for row in range(len(rows)):
+        if rows[row] < len(old_streams):
+            streams[row] = old_streams[rows[row]]
+        else:
+            streams[row].column, streams[row].cleared_ms, streams[row].value = UNLISTED, NO_TIME, np.nan
+    history = np.empty((len(old_history), len(rows), 2), np.float32)
+    for slot in range(len(history)):
+        for row in range(len(rows)):
+            for which in range(2):
+                is_known = rows[row] < len(old_streams)
+                history[slot, row, which] = old_history[slot, rows[row], which] if is_known else np.nan
+    return history
+
+
+@kernel
+def _set_columns(streams: AnyArray, rows: Ints) -> Indices:
+    """Returns the columns that have no row."""
+    for stream in streams:
+        stream.column = UNLISTED
+    strangers, count = np.empty(len(rows), np.int32), 0
+    for column in range(len(rows)):
+        if rows[column] >= 0:
+            streams[rows[column]].column = column
+        else:
+            strangers[count], count = column, count + 1
+    return strangers[:count]

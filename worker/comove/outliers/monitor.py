@@ -1,23 +1,34 @@
 """One group's monitor: what is done in Python, seldom, when the kernel asks for it."""
 
 from functools import lru_cache
+from statistics import median
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from comove.arrays import Floats, Ints
+from comove.arrays import AnyArray, Bools, Floats, Ints
 from comove.clusters.slices import SliceHeader
 from comove.config.schema import OutlierConfig
+from comove.jit import kernel
 from comove.outliers import peer_groups
 from comove.outliers.baseline import LEARNING_READINGS, MIN_PEERS
 from comove.outliers.history import History
 from comove.outliers.members import Members
 from comove.outliers.messages import Alert, AnyAlert, GroupAlert, Model
-from comove.outliers.records import FIRED, FIRST_REVIEW, FORGOTTEN, NO_ALERT, NO_EVENT, SILENT, VANISHED
+from comove.outliers.records import (
+    FIRED,
+    FIRST_REVIEW,
+    FORGOTTEN,
+    NO_ALERT,
+    NO_EVENT,
+    SILENT,
+    VANISHED,
+    MonitorArrays,
+)
 from comove.outliers.reports import Reporter
 from comove.outliers.rules import LEAST_HOLD
-from comove.series.labels import candidate_labels, parse_labels
+from comove.series.labels import candidate_labels, known_labels
 from comove.series.rates import DECLARED_COUNTER, NAMED_COUNTER, counter_hint
 from comove.times import DAY, MILLISECOND
 
@@ -125,7 +136,7 @@ class Monitor:
     def _report_events(self) -> list[AnyAlert]:
         streams, names = self.members.arrays.streams, self.members.names
         events = streams["event"]
-        rows = sorted(np.flatnonzero(events).tolist(), key=names.__getitem__)
+        rows = sorted(events.nonzero()[0].tolist(), key=names.__getitem__)
         reporter, messages = self._reporter(len(rows)), list[AnyAlert]()
         for row in rows:
             if events[row] != FIRED and (fired := self.alerts.pop(names[row], None)):
@@ -146,18 +157,12 @@ class Monitor:
         had paged.
         """
         streams = self.members.arrays.streams
-        found = (streams["event"] == FIRED) & (streams["alert"] == SILENT)
-        if not found.any():
-            return []
-        live = streams["readings"] > 0
-        long_wait = np.maximum(2 * streams["usual_wait"], streams["waited"][found].min() / 2)
-        overdue = live & (streams["alert"] == NO_ALERT) & (streams["waited"] >= long_wait)
-        rows, total = np.flatnonzero(found | overdue), int(live.sum())
+        rows, total = _falling_silent(streams)
         if not _are_many(len(rows), total):
             return []
         former = self.vanishing
-        is_grave = 2 * len(rows) > total - (streams["alert"] == VANISHED).sum()
-        since = int(np.median(streams["seen_ms"][rows]) + self.record["tick_ms"])
+        is_grave = 2 * len(rows) > total - int(np.count_nonzero(streams["alert"] == VANISHED))
+        since = int(median(streams["seen_ms"][rows].tolist()) + self.record["tick_ms"])
         if former is not None:
             since = max(since, former.alert.since + 1)  # it identifies the alert
             if former.alert.severity != "info":
@@ -176,7 +181,7 @@ class Monitor:
             return []
         streams["alert"][missing], self.vanishing = NO_ALERT, None
         reporting = streams["seen_ms"][self._rows_of(vanishing)] > vanishing.alert.ts
-        return [reporter.returned(vanishing.alert, int(reporting.sum()))]
+        return [reporter.returned(vanishing.alert, int(np.count_nonzero(reporting)))]
 
     def _still_missing(self, vanishing: Vanishing) -> Ints:
         rows = self._rows_of(vanishing)
@@ -218,6 +223,9 @@ class Monitor:
             values_by_part = {code: members.labels(row)[label] for code, row in named if code >= 0}
         else:
             partition, values_by_part = self._regimes(values, history.expected(rows), present), {}
+            if partition is present:
+                members.peer_label, members.label_values = None, {}
+                return False
         former_ids = members.arrays.peer_groups["id"][present]
         ids = peer_groups.carry_ids(partition, former_ids)
         changed = bool((np.array([ids.get(part, -1) for part in partition.tolist()]) != former_ids).any())
@@ -228,13 +236,10 @@ class Monitor:
         return changed
 
     def _regimes(self, values: Floats, expected: Floats, present: Ints) -> Ints:
+        """A better partition, or else `present` itself."""
         streams = self.members.arrays.streams
-        healthy = (streams["alert"] == NO_ALERT) & (streams["run_readings"] == 0)
-        peers = self.members.arrays.peer_groups
-        is_loose = (
-            self.record["ticks"] >= LOOSE_TICKS and (peers["noise"] > LOOSE_SHARE * peers["level"]).any()
-        )
-        if peer_groups.may_have_regimes(values[healthy], expected[healthy], is_loose):
+        healthy, is_loose = _condition(self.members.arrays)
+        if peer_groups.may_have_regimes(values, expected, healthy, is_loose):
             if self.skipped_fits < min(2**self.futile_fits // 2, MOST_SKIPPED_FITS) - 1:
                 self.skipped_fits += 1
             else:
@@ -242,16 +247,46 @@ class Monitor:
                 self.futile_fits, self.skipped_fits = min(self.futile_fits + 1, 10) if found is None else 0, 0
                 if found is not None:
                     return found
+        if not present[-1]:
+            return present
         young = healthy & (2 * streams["readings"] < np.median(streams["readings"]))
         young &= streams["readings"] >= LEARNING_READINGS
-        return peer_groups.rehome(values, present, young) if present[-1] and young.any() else present
+        return peer_groups.rehome(values, present, young) if young.any() else present
 
 
 @lru_cache(256)
 def _candidates(label_texts: tuple[str, ...]) -> dict[str, Ints]:
     """A group's streams seldom change, and the other metrics of the same hosts have the same labels."""
-    return candidate_labels(list(map(parse_labels, label_texts)))
+    return candidate_labels(list(map(known_labels, label_texts)))
 
 
 def _are_many(missing: int, total: int) -> bool:
     return missing >= min(max(MANY, MANY_SHARE * total), VERY_MANY, max(MIN_PEERS, total / 2))
+
+
+@kernel
+def _falling_silent(streams: AnyArray) -> tuple[Ints, int]:
+    """The streams just found silent, with those that are then about to be, and how many streams are live."""
+    shortest_wait = np.inf
+    for stream in streams:
+        if stream.event == FIRED and stream.alert == SILENT:
+            shortest_wait = min(shortest_wait, stream.waited)
+    rows, count, live = np.empty(len(streams), np.int64), 0, 0
+    for row, stream in enumerate(streams):
+        is_overdue = stream.alert == NO_ALERT and stream.waited >= max(
+            2 * stream.usual_wait, shortest_wait / 2
+        )
+        rows[count], live = row, live + (stream.readings > 0)
+        count += (stream.event == FIRED and stream.alert == SILENT) or (stream.readings > 0 and is_overdue)
+    return rows[:count], live
+
+
+@kernel
+def _condition(arrays: MonitorArrays) -> tuple[Bools, bool]:
+    """Which streams are healthy, and whether their peers predict them loosely."""
+    healthy, is_loose = np.empty(len(arrays.streams), np.bool_), False
+    for row, stream in enumerate(arrays.streams):
+        healthy[row] = stream.alert == NO_ALERT and not stream.run_readings
+    for peers in arrays.peer_groups:
+        is_loose |= peers.noise > LOOSE_SHARE * peers.level
+    return healthy, is_loose and arrays.group[0].ticks >= LOOSE_TICKS

@@ -40,21 +40,21 @@ def partition_by_label(codes: Ints) -> Ints:
     )
 
 
-def may_have_regimes(values: Floats, expected: Floats, is_loose: bool) -> bool:
-    """Whether the streams' residuals move together more than noise would. Both arrays are streams x ticks.
+def may_have_regimes(values: Floats, expected: Floats, healthy: Bools, is_loose: bool) -> bool:
+    """Whether healthy streams' residuals move together more than noise would. The values are streams x ticks.
 
     Slow regimes do not show in the residuals' changes, so if the present peers predict loosely, the residuals
     themselves are tried as well. Streams that merely wander pass that test too, so a rough split in two
     must then pay as well.
     """
-    streams, ticks = values.shape
-    if streams < 2 * MIN_PEERS or ticks < FIT_TICKS:
+    rows = healthy.nonzero()[0]
+    if len(rows) < 2 * MIN_PEERS or values.shape[1] < FIT_TICKS:
         return False
-    rows = evenly(streams, PROBES)
-    moves, residuals = np.diff(values[rows, ::2]), values[rows] - expected[rows]
-    if _have_shared_signs(np.diff(residuals[:, ::2]) * (moves != 0)):
+    if len(rows) > PROBES:
+        rows = rows[evenly(len(rows), PROBES)]
+    if _have_shared_signs(_changes_of_residuals(values, expected, rows)):
         return True
-    if not (is_loose and _have_shared_signs(standardise(residuals)[2])):
+    if not (is_loose and _have_shared_signs(standardise(values[rows] - expected[rows])[2])):
         return False
     shapes = _shapes(values[rows])
     halves = np.linalg.svd(shapes - shapes.mean(axis=0), full_matrices=False)[0][:, 0] > 0
@@ -103,16 +103,33 @@ def carry_ids(partition: Ints, former_ids: Ints) -> dict[int, int]:
     return ids
 
 
+@kernel
+def _changes_of_residuals(values: Floats, expected: Floats, rows: Ints) -> Floats:
+    """Over every two ticks. It is 0 where a stream's own value stood still."""
+    changes = np.empty((len(rows), (values.shape[1] - 1) // 2))
+    for line, row in enumerate(rows):
+        for step in range(changes.shape[1]):
+            before, after = values[row, 2 * step], values[row, 2 * step + 2]
+            change = (after - expected[row, 2 * step + 2]) - (before - expected[row, 2 * step])
+            changes[line, step] = change * (after != before)
+    return changes
+
+
+@kernel
 def _have_shared_signs(rows: Floats) -> bool:
-    """Only signs are used, so that two streams that once spiked together share nothing."""
+    """Only signs are used, so two streams that once spiked together share nothing. It overwrites `rows`."""
     count, samples = rows.shape
-    edge = (1 + np.sqrt(count / samples)) ** 2
-    return bool(_strongest_variance(np.nan_to_num(np.sign(rows))) > EDGE_MARGIN * edge)
+    for row in rows:
+        for at in range(samples):
+            row[at] = int(row[at] > 0) - int(row[at] < 0)
+    return bool(_strongest_variance(rows) > EDGE_MARGIN * (1 + np.sqrt(count / samples)) ** 2)
 
 
 def _shapes(values: Floats) -> Floats:
     """Rows with mean 0 and length 1, and with 0 in their gaps."""
-    return unit_length(np.nan_to_num(standardise(values)[2]))
+    scores = standardise(values)[2]
+    scores[np.isnan(scores)] = 0
+    return unit_length(scores)
 
 
 def _misfit(shapes: Floats, partition: Ints) -> float:

@@ -2,15 +2,17 @@
 
 import math
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import json
 from msgspec.structs import replace
 
-from comove.arrays import Floats, Ints
+from comove.arrays import AnyArray, Floats, Ints
+from comove.jit import kernel
 from comove.outliers.diagnosis import diagnose
-from comove.outliers.history import History, draw, joined, thinned
+from comove.outliers.history import History, joined, round_all, thinned
 from comove.outliers.members import Members
 from comove.outliers.messages import Alert, Evidence, GroupAlert, Model, PeerGroup, Picture, Severity
 from comove.outliers.records import ACCEPTED, FORGOTTEN, NO_ALERT
@@ -42,8 +44,9 @@ class _Peers(NamedTuple):
     """What the alerts of one peer group share at one tick."""
 
     reporting: int
-    names: list[str]  # the first of those that are in line
-    band: Floats  # of all that are in line
+    in_line: Ints  # their rows
+    names: list[str]  # the first of those
+    bands: dict[int, Floats]  # by the tick at which they begin
 
 
 class Reporter:
@@ -59,18 +62,17 @@ class Reporter:
 
     def firing(self, row: int) -> Alert:
         members, history = self._members, self._history
-        stream, position = members.arrays.streams[row], int(self._partition[row])
-        lines = self._lines(row)
-        kind, since = diagnose(stream, self._tick_ms, history.ts_ms, lines[0], lines[1])
+        position = members.position_of(row)
+        kind, since = diagnose(members.arrays.streams[row], self._tick_ms, history, row)
         value, expected, score = self._reading(row)
         peer_id = int(members.arrays.peer_groups["id"][position])
         peers = self._peers(position).reporting - (value is not None)
         shared = members.label_values.get(peer_id)
-        picture = self._picture(lines, since, value, expected)
-        shown = zip(picture.ts, picture.value, picture.expected, strict=True)
-        evidence = [
+        picture = self._picture(row, since, value, expected)
+        shown = zip(picture.ts[::-1], picture.value[::-1], picture.expected[::-1], strict=True)
+        evidence = (
             Evidence(ts, read, due) for ts, read, due in shown if read is not None and due is not None
-        ]
+        )
         return Alert(
             status="firing",
             group=self._group,
@@ -82,10 +84,10 @@ class Reporter:
             kind=kind,
             cluster=peer_id,
             peers=peers,
-            evidence=evidence[-EVIDENCE:],
+            evidence=[*islice(evidence, EVIDENCE)][::-1],
             summary=f"{members.names[row]} {self._story(kind, since, value, expected, peers)}",
             severity=self._severity(value, expected, score),
-            labels=members.labels(row),
+            labels=dict(members.labels(row)),
             value=value,
             expected=expected,
             rate=self._rate,
@@ -101,7 +103,7 @@ class Reporter:
         value, expected, score = self._reading(row)
         picture = fired.picture
         if len(self._history.ts_ms):
-            latest = self._picture(self._lines(row), fired.since, value, expected)
+            latest = self._picture(row, fired.since, value, expected)
             picture = joined(picture, latest) if picture and fired.rate == self._rate else latest
         return replace(
             fired,
@@ -152,27 +154,27 @@ class Reporter:
     def model(self, firing: int, window: int) -> Model:
         """The peer groups in MPC's terms, by its M-step (mpc/component.py) over the last `window` ticks."""
         members, clusters, window = self._members, [], min(window, MODEL_TICKS)
-        values = self._history.values(np.arange(len(members.names)))[:, -window:]
+        history = self._history._replace(slots=self._history.slots[-window:])
         ids = members.arrays.peer_groups["id"].tolist()
         longest = len(json.encode(max(members.names, key=len)))
         listed = min(MOST_MEMBERS, MODEL_NAME_BYTES // longest // min(len(ids), MODEL_PEER_GROUPS))
         for position in sorted(range(len(ids)), key=ids.__getitem__)[:MODEL_PEER_GROUPS]:
             rows = members.rows_of(position)
-            centre, variance, weights = _m_step(values[rows])
+            centre, variance, weights = _m_step(history.values(rows))
             cluster = PeerGroup(
                 id=ids[position],
                 size=len(rows),
                 members=sorted(members.names[rows[0] : rows[-1] + 1])[:listed],
-                mixing=round(len(rows) / len(values), 4),
+                mixing=round(len(rows) / len(members.names), 4),
                 variance=_rounded(variance, variance),
-                centre=np.round(centre, _decimals(float(np.abs(centre).max()), 6)).tolist(),
-                weights=np.round(weights, 5).tolist(),
+                centre=centre.tolist(),
+                weights=weights.tolist(),
             )
             clusters.append(cluster)
         return Model(
             group=self._group,
             ts=self._ts,
-            streams=len(values),
+            streams=len(members.names),
             set_aside=0,
             firing=firing,
             ticks=self._history.ts_ms[-window:].tolist(),
@@ -184,27 +186,19 @@ class Reporter:
     def _history(self) -> History:
         return History.of(self._members.arrays)
 
-    @cached_property
-    def _partition(self) -> Ints:
-        return self._members.partition
-
     def _peers(self, position: int) -> _Peers:
         if position not in self._peer_groups:
-            members, rows = self._members, self._members.rows_of(position)
-            streams = members.arrays.streams[rows[0] : rows[-1] + 1]
-            is_reporting = streams["waited"] < 2 * streams["usual_wait"]
-            in_line = rows[is_reporting & (streams["alert"] == NO_ALERT) & (streams["run_readings"] == 0)]
+            members = self._members
+            reporting, in_line = _in_line(members.arrays.streams, members.rows_of(position))
             names = [members.names[row] for row in in_line[:PEER_NAMES].tolist()]
-            self._peer_groups[position] = _Peers(int(is_reporting.sum()), names, self._history.band(in_line))
+            self._peer_groups[position] = _Peers(reporting, in_line, names, {})
         return self._peer_groups[position]
 
-    def _lines(self, row: int) -> Floats:
-        """A stream's value, its expected value and its peers' band, as lines x ticks."""
-        own = self._members.arrays.history[self._history.slots, row].T
-        return np.vstack([own, self._peers(int(self._partition[row])).band])
-
-    def _picture(self, lines: Floats, since: int, value: float | None, expected: float | None) -> Picture:
-        picture = draw(self._history.ts_ms, lines, since)
+    def _picture(self, row: int, since: int, value: float | None, expected: float | None) -> Picture:
+        history, peers = self._history, self._peers(self._members.position_of(row))
+        if (first := history.first_shown(since)) not in peers.bands:
+            peers.bands[first] = history.band(peers.in_line, first)
+        picture = history.draw(row, peers.bands[first])
         picture.value[-1], picture.expected[-1] = value, expected  # exactly as the alert quotes them
         return picture
 
@@ -229,6 +223,8 @@ class Reporter:
     def _story(self, kind: str, since: int, value: float | None, expected: float | None, peers: int) -> str:
         value, expected = value or 0.0, expected or 0.0
         apart = abs(value - expected)
+        if kind == "silent":
+            return STORIES[kind].format(since=self._moment(since), peers=f"{peers} peers")
         return STORIES[kind].format(
             since=self._moment(since),
             peers=f"{peers} peers",
@@ -253,21 +249,43 @@ class Reporter:
         return f"{date} {time}" if ts % day_ms or self._tick_ms < day_ms else date
 
 
+@kernel
+def _in_line(streams: AnyArray, rows: Ints) -> tuple[int, Ints]:
+    """How many of these streams report, and the rows of those that are in line too. It overwrites `rows`."""
+    reporting = count = 0
+    for row in rows:
+        stream = streams[row]
+        if stream.waited < 2 * stream.usual_wait:
+            rows[count], reporting = row, reporting + 1
+            count += stream.alert == NO_ALERT and not stream.run_readings
+    return reporting, rows[:count]
+
+
+@kernel
 def _m_step(values: Floats) -> tuple[Floats, float, Floats]:
-    """The centre v, the variance sigma squared and the weights w of one cluster's rows."""
-    known = ~np.isnan(values)
-    counts = np.maximum(known.sum(axis=0), 1)
-    centre = np.where(known, values, 0).sum(axis=0) / counts
-    variances = (np.where(known, values - centre, 0) ** 2).sum(axis=0) / counts
-    precisions = known.any(axis=0) / (variances + 1e-4 * variances.mean() + 1e-100) + 1e-200
-    variance = 1 / float(precisions.sum())
-    return centre, variance if variances.any() else 0.0, precisions * variance
+    """The centre v, the variance sigma squared and the weights w of one cluster. The arrays are rounded."""
+    ticks = values.shape[1]
+    counts, centre, variances, weights = np.zeros(ticks), np.zeros(ticks), np.zeros(ticks), np.empty(ticks)
+    mean_variance = precision = largest = 0.0
+    for tick in range(ticks):
+        for value in values[:, tick]:
+            if not np.isnan(value):
+                counts[tick], centre[tick] = counts[tick] + 1, centre[tick] + value
+        centre[tick] /= max(counts[tick], 1)
+        for value in values[:, tick]:
+            if not np.isnan(value):
+                variances[tick] += (value - centre[tick]) ** 2 / counts[tick]
+        mean_variance, largest = mean_variance + variances[tick] / ticks, max(largest, abs(centre[tick]))
+    for tick in range(ticks):
+        weights[tick] = (counts[tick] > 0) / (variances[tick] + 1e-4 * mean_variance + 1e-100) + 1e-200
+        precision += weights[tick]
+    for tick in range(ticks):
+        weights[tick] /= precision
+    round_all(centre, largest, 6)
+    round_all(weights, 1.0, 6)
+    return centre, 1 / precision if mean_variance else 0.0, weights
 
 
 def _rounded(value: float, scale: float, digits: int = 4) -> float:
-    return round(value, _decimals(scale, digits)) if scale > 0 else value
-
-
-def _decimals(scale: float, digits: int) -> int:
-    """The decimal places that leave `scale` with this many significant digits."""
-    return digits - 1 - math.floor(math.log10(scale)) if scale > 0 else 0
+    """To the decimal places that leave `scale` with this many significant digits, unless that is 0."""
+    return round(value, digits - 1 - math.floor(math.log10(scale))) if scale > 0 else value

@@ -72,7 +72,7 @@ def upgrade(group: str, config: OutlierConfig, state: WindowState) -> Monitor:
             evidence=[],
             summary=f"{name} has left its peers ({episode.kind})",
             severity="info" if episode.kind == "silent" else "warning",
-            labels=members.labels(row),
+            labels=dict(members.labels(row)),
         )
     return monitor
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,6 +35,12 @@ def parse_labels(text: str) -> dict[str, str]:
     if "\\" in text:
         return {_ESCAPED.sub(r"\1", key): _ESCAPED.sub(r"\1", value) for key, value in labels.items()}
     return labels
+
+
+@lru_cache(2**14)
+def known_labels(text: str) -> Labels:
+    """`parse_labels`, remembered: a host has the same labels in all its groups."""
+    return parse_labels(text)
 
 
 def label_codes(labels: Sequence[Labels], key: str) -> Ints:

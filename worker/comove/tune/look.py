@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from msgspec import Struct
 
 from comove.arrays import Ints
 from comove.config.schema import BY_MOVEMENT
-from comove.series.labels import best_candidate, candidate_labels, parse_labels
+from comove.series.labels import best_candidate, candidate_labels, known_labels
 from comove.series.steady import flips_by_rounding
 from comove.tune.bands import USUAL_STEP
 from comove.tune.cohorts import LAGS, LONG, Cohort, Past, find_cohorts, thinned
@@ -20,8 +19,6 @@ from comove.tune.streams import StreamTable
 _FEWEST_CHANGES = 6  # in the history, for a stream to count as moving
 _PRICE_SPREAD = 1.25  # the upper quartile of prices is more than this times the lower
 _LIKE_A_WALK = 0.75, 1.4  # variance ratios; a smoothed series, such as a load average, has a higher one
-
-_labels = lru_cache(2**14)(parse_labels)  # a host has the same labels in all its groups, and at every look
 
 
 class Look(NamedTuple):
@@ -72,7 +69,7 @@ class Standing(Struct, frozen=True):
 
 def _explaining_label(past: Past, texts: list[str]) -> str | None:
     rows = thinned(np.arange(len(texts)))
-    if not (candidates := candidate_labels([_labels(texts[row]) for row in rows.tolist()])):
+    if not (candidates := candidate_labels([known_labels(texts[row]) for row in rows.tolist()])):
         return None
     walked = past.changes[rows].cumsum(axis=1) / USUAL_STEP
     levels = past.levels[rows, None] + (walked - walked[:, -1:]) * past.steps[rows, None]
@@ -85,7 +82,7 @@ def _by_label(
     """The cohorts among the streams that share each value of the label, and among those without it."""
     sharing: defaultdict[str, list[int]] = defaultdict(list)
     for row, text in enumerate(texts):
-        sharing[_labels(text).get(label, "")].append(row)
+        sharing[known_labels(text).get(label, "")].append(row)
     cohorts, by_value = find_cohorts(past, np.array(sharing.pop("", []), np.int64), min_streams), {}
     for value, rows in sorted(sharing.items()):
         found = find_cohorts(past, np.array(rows), min_streams, labelled=True, standing=value in standing)
