@@ -3,10 +3,12 @@
 import pickle
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 
 from comove import ComoveError, Tracker, find_clusters
+from comove.clusters.scratch import new_scratch
 from comove.clusters.sorting import argsort
 
 
@@ -130,13 +132,20 @@ def test_a_copy_of_a_tracker_goes_on_as_the_original_does():
     assert [copy.update(row) for row in table[10:]] == [tracker.update(row) for row in table[10:]]
 
 
+@numba.njit
+def order_of(values, scratch):
+    order = np.empty(len(values), np.uint32)
+    argsort(values, order, scratch)
+    return order
+
+
 @pytest.mark.parametrize("count", [3, 49, 700, 20_000])
 def test_values_of_any_spread_are_ranked_in_order(count):
     rng = np.random.default_rng(count)
     crowded = np.r_[1e9 + rng.normal(size=count) * 1e-3, -1e300, np.inf]
     for values in rng.normal(size=count), rng.lognormal(0, 30, count), crowded:
         distinct = rng.permutation(np.unique(values))
-        assert argsort(distinct).tolist() == distinct.argsort().tolist()
+        assert order_of(distinct, new_scratch()).tolist() == distinct.argsort().tolist()
 
 
 def test_vanished_streams_are_forgotten():

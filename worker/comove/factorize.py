@@ -3,7 +3,7 @@
 import numpy as np
 
 from comove.arrays import Indices, Ints
-from comove.jit import kernel
+from comove.jit import kernel, subkernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
 
@@ -15,11 +15,27 @@ def factorize(keys: Ints, numbers: Indices) -> Ints:
     keys: (n,)
     numbers: (n,), filled in with each key's position in the result
     """
-    bits = 4
-    while 1 << bits < 2 * len(keys):
-        bits += 1
-    table = np.zeros(1 << bits, np.int32)  # a key's number plus one, or 0 in a free slot
     distinct = np.empty(len(keys), np.int64)
+    return distinct[: number_keys(keys, numbers, distinct, np.zeros(table_size(len(keys)), np.int32))]
+
+
+@subkernel
+def table_size(keys: int) -> int:
+    size = 16
+    while size < 2 * keys:
+        size *= 2
+    return size
+
+
+@subkernel
+def number_keys(keys: Ints, numbers: Indices, distinct: Ints, table: Indices) -> int:
+    """`factorize` without allocating. Returns how many of `distinct` it has filled.
+
+    table: (table_size(n),) zeros. A slot gets a key's number plus one.
+    """
+    bits = 4
+    while 1 << bits < len(table):
+        bits += 1
     count = 0
     for i in range(len(keys)):
         key = keys[i]
@@ -32,4 +48,4 @@ def factorize(keys: Ints, numbers: Indices) -> Ints:
             count += 1
             table[slot] = count
         numbers[i] = table[slot] - 1
-    return distinct[:count]
+    return count

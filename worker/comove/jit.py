@@ -34,11 +34,16 @@ def fastmath_kernel(function: Function) -> Function:
 
 
 def subkernel(function: Function) -> Function:
-    """A kernel that only kernels call, and that neither makes nor returns an array.
+    """A kernel that only kernels call, and that allocates no array and returns none but from a `Scratch`.
 
     It does without counting references to its arrays, which can cost more than its work.
     """
     return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """Its body is compiled as a part of each kernel that calls it."""
+    return _compiled(function, inline="always")
 
 
 def _compiled(function: Function, **options: object) -> Function:

@@ -1,7 +1,8 @@
 """Objects that kernels can keep state in: a kernel can set their fields, and so let their arrays grow.
 
-They are Numba's `structref`s. A kernel uses one like any object, at the cost of a pointer. From Python each
-access is a call that takes a few microseconds, so read fields with `fields` and set them with `assign`.
+They are Numba's `structref`s. A kernel uses one like any object, at the cost of a pointer. A subkernel may
+read any field, and set those that hold numbers. From Python each access is a call that takes a few
+microseconds, so read fields with `fields` and set them with `assign`.
 """
 
 from collections import namedtuple
@@ -11,11 +12,15 @@ from typing import TYPE_CHECKING, Any, Self, cast, dataclass_transform
 
 import numba
 import numpy as np
+from numba.core import cgutils, imputils
+from numba.core.runtime import nrtdynmod
 from numba.experimental import structref
-from numba.extending import overload
+from numba.extending import lower_getattr_generic, lower_setattr_generic, models, overload, register_model
 
 from comove.arrays import AnyArray
 from comove.jit import kernel
+
+_DATA_IN_MEMINFO = 3  # the place of the pointer to a struct's fields
 
 
 @dataclass_transform(kw_only_default=True)
@@ -49,11 +54,42 @@ class CompiledStruct(structref.StructRefProxy):  # type: ignore[misc]
 
 
 @structref.register
-class _StructType(numba.types.StructRef):  # type: ignore[misc]
+class _AnyStructType(numba.types.StructRef):  # type: ignore[misc]
     pass
 
 
+class _StructType(_AnyStructType):
+    """Numba reaches a field through its runtime, which subkernels lack. These structs do without it."""
+
+
+register_model(_StructType)(models.StructRefModel)
 structref.define_boxing(_StructType, CompiledStruct)
+
+
+@lower_getattr_generic(_StructType)  # type: ignore[untyped-decorator]
+def _get_field(context: Any, builder: Any, struct_type: Any, struct: Any, name: str) -> Any:
+    value = getattr(_payload(context, builder, struct_type, struct), name)
+    return imputils.impl_ret_borrowed(context, builder, struct_type.field_dict[name], value)
+
+
+@lower_setattr_generic(_StructType)  # type: ignore[untyped-decorator]
+def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    (struct_type, value_type), (struct, value) = signature.args, arguments
+    payload, field_type = _payload(context, builder, struct_type, struct), struct_type.field_dict[name]
+    value = context.cast(builder, value, value_type, field_type)
+    if context.data_model_manager[field_type].contains_nrt_meminfo():  # in a subkernel, this does not compile
+        context.nrt.incref(builder, field_type, value)
+        context.nrt.decref(builder, field_type, getattr(payload, name))
+    setattr(payload, name, value)
+
+
+def _payload(context: Any, builder: Any, struct_type: Any, struct: Any) -> Any:
+    meminfo = context.make_helper(builder, struct_type, struct).meminfo
+    header = builder.bitcast(meminfo, nrtdynmod._meminfo_struct_type.as_pointer())
+    data = builder.load(cgutils.gep_inbounds(builder, header, 0, _DATA_IN_MEMINFO))
+    payload_type = struct_type.get_data_type()
+    pointer = builder.bitcast(data, context.get_value_type(payload_type).as_pointer())
+    return context.make_helper(builder, payload_type, ref=pointer)
 
 
 @kernel

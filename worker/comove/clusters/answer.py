@@ -14,6 +14,7 @@ from comove.clusters import delta_table as dt
 from comove.clusters import extend
 from comove.clusters.candidates import NEW, SET, Sets
 from comove.clusters.delta_table import DeltaTable, clear
+from comove.clusters.scratch import Scratch, empty, zeros
 from comove.jit import kernel, subkernel
 from comove.jit_structs import CompiledStruct, with_room
 
@@ -99,7 +100,7 @@ def _cluster_id(salt: int, seq: int) -> np.uint64:
     return (np.uint64(salt) + np.uint64(seq)) * _ODD
 
 
-@kernel
+@subkernel
 def size_after(answer: Answer, tick: int, step: Step) -> tuple[int, int]:
     """How many clusters the answer would have after the step, and the sum of their sizes."""
     count, members = answer.ended + len(step.sets), answer.ended_members + len(step.members)
@@ -118,14 +119,21 @@ def size_after(answer: Answer, tick: int, step: Step) -> tuple[int, int]:
     return count, members
 
 
-@kernel
+@subkernel
 def advance(
-    answer: Answer, tick: int, ts: int, refused: int, step: Step, reported: Floats, table: DeltaTable
+    answer: Answer,
+    tick: int,
+    ts: int,
+    refused: int,
+    step: Step,
+    reported: Floats,
+    table: DeltaTable,
+    scratch: Scratch,
 ) -> None:
     """Take a step, and put its deltas in the table: an overflow, endings, expiries, growth and births."""
     at = (tick - answer.first_tick) % answer.window
     if at == len(answer.times):
-        answer.times = with_room(answer.times, at, 16)
+        _lengthen_times(answer)
     answer.times[at] = ts
     if not (refused or answer.ended or len(answer.sets) or len(step.sets)):
         table.count = table.column_count = 0
@@ -138,14 +146,14 @@ def advance(
         overflow["type"], overflow["reason"], overflow["stops"] = dt.OVERFLOW, refused, False
         table.count += 1
     _end(answer, tick, refused != dt.ACCEPTED, step, reported, table)
-    _expire(answer, tick, step, table)
-    _grow(answer, tick, ts, step, table)
+    _expire(answer, tick, step, table, scratch)
+    _grow(answer, tick, ts, step, table, scratch)
     deltas = table.deltas
     for row in range(table.count):
         deltas[row]["seq"], answer.seq = answer.seq, answer.seq + 1
 
 
-@kernel
+@subkernel
 def _end(answer: Answer, tick: int, refused: bool, step: Step, reported: Floats, table: DeltaTable) -> None:
     """Tell of the clusters that did not hold, and put them in the wheel."""
     sets, members, rows, clusters = answer.sets, answer.members, answer.rows, answer.clusters
@@ -175,7 +183,7 @@ def _end(answer: Answer, tick: int, refused: bool, step: Step, reported: Floats,
         answer.ended += 1
         answer.ended_members += cluster["size"]
     if len(wheel) < min(answer.ended, window):
-        file_ended(answer, ended_rows(answer))
+        _enlarge_wheel(answer)
 
 
 @subkernel
@@ -188,8 +196,8 @@ def _expiry(ended: np.void, tick: int, window: int, min_ticks: int) -> int:
     return int(min(ended["superset_start"] + window - 1, tick + window - min_ticks))
 
 
-@kernel
-def _expire(answer: Answer, tick: int, step: Step, table: DeltaTable) -> None:
+@subkernel
+def _expire(answer: Answer, tick: int, step: Step, table: DeltaTable, scratch: Scratch) -> None:
     """Drop the ended clusters that are due, and then those that held but are no longer maximal."""
     clusters, deltas, wheel, rows, count = (
         answer.clusters,
@@ -211,7 +219,7 @@ def _expire(answer: Answer, tick: int, step: Step, table: DeltaTable) -> None:
             _append(wheel, clusters, row)
         row = following
 
-    goes_on = np.zeros(len(rows), np.bool_)
+    goes_on = zeros(scratch, len(rows), np.bool_)
     for now in range(len(step.sets)):
         if step.sets[now]["parent"] != NEW:
             goes_on[step.sets[now]["parent"]] = True
@@ -224,12 +232,14 @@ def _expire(answer: Answer, tick: int, step: Step, table: DeltaTable) -> None:
     table.count = count
 
 
-@kernel
-def _grow(answer: Answer, tick: int, ts: int, step: Step, table: DeltaTable) -> None:
+@subkernel
+def _grow(answer: Answer, tick: int, ts: int, step: Step, table: DeltaTable, scratch: Scratch) -> None:
     """Tell of each cluster that grows now."""
     sets, members, rows_before, times = step.sets, step.members, answer.rows, answer.times
-    rows, deltas, columns = np.empty(len(sets), np.int32), table.deltas, table.columns
-    clusters = answer.clusters = with_room(answer.clusters, answer.rows_used, len(sets))
+    rows, deltas, columns = empty(scratch, len(sets), np.int32), table.deltas, table.columns
+    if answer.rows_used + len(sets) > len(answer.clusters):
+        _add_rows(answer, len(sets))
+    clusters = answer.clusters
     for now in range(len(sets)):
         found, delta = sets[now], deltas[table.count]
         if found["parent"] != NEW:
@@ -252,7 +262,43 @@ def _grow(answer: Answer, tick: int, ts: int, step: Step, table: DeltaTable) -> 
                 columns[np.uint64(filled) + i] = members[np.uint64(found["lo"]) + i]
             delta["lo"], delta["hi"], table.column_count = filled, filled + size, filled + size
         table.count += 1
-    answer.sets, answer.members, answer.rows = sets, members, rows
+    _keep_growing(answer, step, rows)
+
+
+@subkernel
+def _keep_growing(answer: Answer, step: Step, rows: Indices) -> None:
+    """Copy the growing clusters out of the tick's scratch space."""
+    if len(answer.sets) != len(step.sets) or len(answer.members) != len(step.members):
+        _resize_growing(answer, len(step.sets), len(step.members))
+    sets, members, kept_rows = answer.sets, answer.members, answer.rows
+    for now in range(len(sets)):
+        sets[now], kept_rows[now] = step.sets[now], rows[now]
+    for at in range(len(members)):
+        members[at] = step.members[at]
+
+
+# These four allocate, which the subkernels that call them cannot.
+
+
+@kernel
+def _resize_growing(answer: Answer, sets: int, members: int) -> None:
+    answer.sets, answer.rows = np.empty(sets, SET), np.empty(sets, np.int32)
+    answer.members = np.empty(members, np.uint32)
+
+
+@kernel
+def _add_rows(answer: Answer, count: int) -> None:
+    answer.clusters = with_room(answer.clusters, answer.rows_used, count)
+
+
+@kernel
+def _lengthen_times(answer: Answer) -> None:
+    answer.times = with_room(answer.times, len(answer.times), 16)
+
+
+@kernel
+def _enlarge_wheel(answer: Answer) -> None:
+    file_ended(answer, ended_rows(answer))
 
 
 @subkernel

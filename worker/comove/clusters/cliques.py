@@ -14,15 +14,16 @@ from comove.arrays import Bits, Columns, Indices
 from comove.clusters.bitsets import ALL, ONE, lowest_bit, popcount
 from comove.clusters.candidates import NEW, Candidates, add, spend
 from comove.clusters.ranks import RANK, REACH, within_alpha
+from comove.clusters.scratch import Scratch, empty, zeros
 from comove.clusters.sorting import sort_first
-from comove.factorize import factorize
-from comove.jit import kernel, subkernel
+from comove.factorize import number_keys, table_size
+from comove.jit import subkernel
 
 MEMO_ROWS = 4  # rows that cache the neighbours of a rank at one tick, as ranks often repeat
 
-# `scratch` has the shape (SCRATCH_ROWS, streams + MEMO_ROWS). Its rows RANK and REACH have those of a part's
-# streams at one tick, and its row _MEMO_RANK says which rank each memo row was made for.
-SCRATCH_ROWS = 3
+# `gathered` has the shape (GATHERED_ROWS, streams + MEMO_ROWS). Its rows RANK and REACH have those of a
+# part's streams at one tick, and its row _MEMO_RANK says which rank each memo row was made for.
+GATHERED_ROWS = 3
 _MEMO_RANK = 2
 _NO_RANK = -1
 
@@ -33,7 +34,7 @@ _DONE = 2  # their X: vertices that could, but whose cliques have been listed
 _BRANCHES = 3  # the open vertices that are still to be tried
 
 
-@kernel
+@subkernel
 def add_cliques(
     neighbours: Bits,
     vertices: int,
@@ -42,6 +43,7 @@ def add_cliques(
     min_streams: int,
     start: int,
     found: Candidates,
+    scratch: Scratch,
 ) -> None:
     """Add each maximal clique that has at least `min_streams` streams to `found`.
 
@@ -49,14 +51,14 @@ def add_cliques(
     it may share with its twins.
     """
     words = (vertices + 63) >> 6
-    stack = np.empty((vertices + 1, 4, words), np.uint64)
+    stack = empty(scratch, (vertices + 1, 4, words), np.uint64)
     for word in range(words):
         stack[0, _CHOSEN, word] = stack[0, _DONE, word] = 0
         stack[0, _OPEN, word] = neighbours[vertices, word]
     for vertex in range(vertices):
         neighbours[vertex, vertex >> 6] &= ~(ONE << np.uint64(vertex & 63))
     fewest = min_streams - (len(part) - vertices)  # this many vertices may do, if they have all the twins
-    clique = np.empty(len(part), np.uint32)
+    clique = empty(scratch, len(part), np.uint32)
 
     depth, entered = 0, True
     while depth >= 0:
@@ -143,7 +145,7 @@ def _branch(stack: Bits, depth: int, neighbours: Bits) -> bool:
 
 @subkernel
 def build_adjacency(
-    streams: Columns, recent: Indices, order: Indices, fewest: int, graph: Bits, scratch: Indices
+    streams: Columns, recent: Indices, order: Indices, fewest: int, graph: Bits, gathered: Indices
 ) -> bool:
     """Fill `graph` with a vertex for each of `streams`, going through the ticks of `recent` in `order`.
 
@@ -158,18 +160,18 @@ def build_adjacency(
     for tick in order:
         if within_alpha(streams, recent[tick]):
             continue
-        _gather(streams, recent[tick], scratch)
+        _gather(streams, recent[tick], gathered)
         for memo in range(MEMO_ROWS):
-            scratch[_MEMO_RANK, memo] = _NO_RANK
+            gathered[_MEMO_RANK, memo] = _NO_RANK
         for a in range(size):
             if not graph[size, a >> 6] >> np.uint64(a & 63) & ONE:
                 continue
-            rank, count = scratch[RANK, a], 0
+            rank, count = gathered[RANK, a], 0
             memo = size + 1 + (rank & (MEMO_ROWS - 1))
-            if scratch[_MEMO_RANK, rank & (MEMO_ROWS - 1)] != rank:
-                scratch[_MEMO_RANK, rank & (MEMO_ROWS - 1)] = rank
+            if gathered[_MEMO_RANK, rank & (MEMO_ROWS - 1)] != rank:
+                gathered[_MEMO_RANK, rank & (MEMO_ROWS - 1)] = rank
                 for word in range(words):
-                    graph[memo, word] = _close_to(a, 64 * word, min(64, size - 64 * word), scratch)
+                    graph[memo, word] = _close_to(a, 64 * word, min(64, size - 64 * word), gathered)
             for word in range(words):
                 graph[a, word] &= graph[memo, word] & graph[size, word]
                 count += popcount(graph[a, word])
@@ -182,48 +184,56 @@ def build_adjacency(
 
 
 @subkernel
-def _close_to(a: int, first: int, count: int, scratch: Indices) -> np.uint64:
+def _close_to(a: int, first: int, count: int, gathered: Indices) -> np.uint64:
     """A bit for each of `count` streams from `first` on: whether it is within alpha of stream `a`."""
-    rank, reach, close = scratch[RANK, a], scratch[REACH, a], np.uint64(0)
+    rank, reach, close = gathered[RANK, a], gathered[REACH, a], np.uint64(0)
     for bit in range(np.uint64(count)):
         b = np.uint64(first) + bit
-        close |= np.uint64((scratch[RANK, b] <= reach) & (rank <= scratch[REACH, b])) << bit
+        close |= np.uint64((gathered[RANK, b] <= reach) & (rank <= gathered[REACH, b])) << bit
     return close
 
 
-@kernel
-def merge_twins(streams: Columns, recent: Indices, scratch: Indices) -> tuple[Columns, Indices]:
+@subkernel
+def merge_twins(
+    streams: Columns, recent: Indices, gathered: Indices, scratch: Scratch
+) -> tuple[Columns, Indices]:
     """Merge twins: streams that are within alpha of the same others at every tick.
 
     Twins are in the same cliques, so one vertex can stand for them all, and a large herd with a few strays
     makes a small graph. Returns one stream for each vertex, and the vertex of each of `streams`.
     """
     size = len(streams)
-    keys, bounds, twin = np.empty(size, np.int64), np.empty(size, np.int32), np.zeros(size, np.int32)
+    keys, bounds, twin = (
+        empty(scratch, size, np.int64),
+        empty(scratch, size, np.int32),
+        zeros(scratch, size, np.int32),
+    )
+    distinct, table = empty(scratch, size, np.int64), empty(scratch, table_size(size), np.int32)
     count = 1
     for tick in range(len(recent)):
         if within_alpha(streams, recent[tick]):
             continue
-        _gather(streams, recent[tick], scratch)
+        _gather(streams, recent[tick], gathered)
         # A stream is too far from those whose reach is below its rank, and from those whose rank is above its
         # reach. Each of the two sets is told by its size, so the sizes refine the classes of twins.
         for own, other, inclusive in (RANK, REACH, 0), (REACH, RANK, 1):
             for i in range(size):
-                bounds[i] = scratch[other, i]
+                bounds[i] = gathered[other, i]
             sort_first(bounds, size)
             for i in range(size):
-                keys[i] = twin[i] * (size + 1) + _count_below(bounds, scratch[own, i] + inclusive)
-            count = len(factorize(keys, twin))
-    firsts = np.empty(count, np.uint32)
+                keys[i] = twin[i] * (size + 1) + _count_below(bounds, gathered[own, i] + inclusive)
+            table.fill(0)
+            count = number_keys(keys, twin, distinct, table)
+    firsts = empty(scratch, count, np.uint32)
     for i in range(size):
         firsts[twin[i]] = streams[i]
     return firsts, twin
 
 
 @subkernel
-def _gather(streams: Columns, ranked: Indices, scratch: Indices) -> None:
+def _gather(streams: Columns, ranked: Indices, gathered: Indices) -> None:
     for i in range(len(streams)):
-        scratch[RANK, i], scratch[REACH, i] = ranked[RANK, streams[i]], ranked[REACH, streams[i]]
+        gathered[RANK, i], gathered[REACH, i] = ranked[RANK, streams[i]], ranked[REACH, streams[i]]
 
 
 @subkernel

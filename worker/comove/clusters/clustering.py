@@ -9,7 +9,7 @@ import numpy as np
 from comove.arrays import AnyArray, Bools, Indices
 from comove.clusters.answer import CLUSTER, NO_ROW, Answer, ended_rows, file_ended, new_answer
 from comove.clusters.candidates import SET
-from comove.clusters.cm_upall import BY_STREAMS, NO_LIMIT, Settings, Window, rank_history
+from comove.clusters.cm_upall import BY_STREAMS, NO_LIMIT, Settings, Window, rank_history, thread_workspace
 from comove.clusters.columns import ABSENT, StreamIndex, check_distinct, move_columns, renumber
 from comove.clusters.deltas import Cluster, Delta, Expired, ExpiryReason, Stream
 from comove.clusters.prepare import Steps, ticks_remembered
@@ -176,7 +176,7 @@ class Clustering:
         window.ts, window.reported = state.ts, _array(state.reported, np.float64)
         loaded.window.assign(window)
         if enabled:
-            rank_history(loaded.window)
+            rank_history(loaded.window, thread_workspace())
             _load_answer(loaded.answer, state)
         return loaded
 

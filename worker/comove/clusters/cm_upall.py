@@ -12,8 +12,9 @@ from comove.clusters.candidates import COUNTERS, SET, Candidates, Counters, Sets
 from comove.clusters.delta_table import DeltaTable, new_delta_table
 from comove.clusters.extend import INCOMPLETE, extend
 from comove.clusters.maximal import keep_maximal
-from comove.clusters.prepare import Steps, forget, prepare
+from comove.clusters.prepare import Steps, changes_values, forget, prepare
 from comove.clusters.ranks import MISSING, rank_slice
+from comove.clusters.scratch import Scratch, empty, new_scratch, reset, rewind, start_block, zeros
 from comove.clusters.search import search
 from comove.jit import kernel, subkernel
 from comove.jit_structs import CompiledStruct
@@ -71,6 +72,7 @@ class Workspace(CompiledStruct):
     members: Columns
     counters: Counters
     table: DeltaTable
+    scratch: Scratch
 
 
 def thread_workspace() -> Workspace:
@@ -79,12 +81,12 @@ def thread_workspace() -> Workspace:
     except AttributeError:
         sets, members, counters = np.empty(0, SET), np.empty(0, np.uint32), np.empty(1, COUNTERS)
         workspace = _per_thread.workspace = Workspace(
-            sets=sets, members=members, counters=counters, table=new_delta_table()
+            sets=sets, members=members, counters=counters, table=new_delta_table(), scratch=new_scratch()
         )
     return workspace
 
 
-@kernel
+@subkernel
 def track(
     window: Window,
     answer: Answer,
@@ -103,54 +105,83 @@ def track(
     is believed, and no limit is applied again. `max_bytes` is the most that the answer may take in memory.
     A slice that needs more work than `patience` is INTERRUPTED: the group is then as it was before.
     """
-    tick, settings, table = window.ticks, window.settings, workspace.table
-    ts_before, reported_before = window.ts, window.reported
+    tick, settings, scratch = window.ticks, window.settings, workspace.scratch
     kept = tick % len(window.refusals)
-    window.ticks, window.ts, window.work, window.reported = tick + 1, ts, 0, window.history[kept]
-    _arrange(tuned_values if settings.tuned else values, window.positions, window.reported)
+    window.ticks, window.work = tick + 1, 0
+    _arrange(tuned_values if settings.tuned else values, window.positions, window.history[kept])
     if not settings.clustering:
+        _note_latest(window, ts, values)
         return refused, 0
-    if settings.tuned:
-        window.reported = np.empty(len(window.positions))
-        _arrange(values, window.positions, window.reported)
 
+    reset(scratch)
     window.refusals[kept] = refused
-    streams = _rank_tick(window, tick)
+    streams = _rank_tick(window, tick, scratch)
     if not refused:
         step, refused = _step(window, answer, tick, streams, replaying, max_bytes, patience, workspace)
     if refused == INTERRUPTED:
-        window.ticks, window.ts, window.reported = tick, ts_before, reported_before
-        rank_history(window)
+        window.ticks = tick
+        rank_history(window, workspace)
         return refused, 0
     if refused:  # every stream counts as missing, so every growing cluster ends
         window.refusals[kept] = refused
         _blank(window.recent[tick % len(window.recent)])
-        fates, left = np.full(len(answer.sets), INCOMPLETE, np.int32), np.zeros(len(answer.members), np.bool_)
-        step = Step(fates, left, np.empty(0, SET), np.empty(0, np.uint32))
-        workspace.sets, workspace.members = step.sets, step.members  # which gives their memory back
-    advance(answer, tick, ts, refused, step, window.reported, table)
-    return refused, table.count
+        _free_buffers(workspace)
+        fates, left = (
+            empty(scratch, len(answer.sets), np.int32),
+            zeros(scratch, len(answer.members), np.bool_),
+        )
+        fates.fill(INCOMPLETE)
+        step = Step(fates, left, workspace.sets, workspace.members)
+    _note_latest(window, ts, values)
+    advance(answer, tick, ts, refused, step, window.reported, workspace.table, scratch)
+    return refused, workspace.table.count
 
 
 @kernel
-def rank_history(window: Window) -> None:
+def rank_history(window: Window, workspace: Workspace) -> None:
     """Work out `memory` and `recent` anew from `history`."""
+    reset(workspace.scratch)
     forget(window.steps, window.memory)
     for ranked in window.recent:
         _blank(ranked)
     for tick in range(max(0, window.ticks - len(window.history) + 1), window.ticks):
-        _rank_tick(window, tick)
+        _rank_tick(window, tick, workspace.scratch)
+
+
+@subkernel
+def _note_latest(window: Window, ts: int, values: Floats) -> None:
+    window.ts = ts
+    _arrange(values, window.positions, window.reported)
+
+
+@subkernel
+def _rank_tick(window: Window, tick: int, scratch: Scratch) -> int:
+    """Prepare and rank a tick that is in `history`, and count the streams that then have a value."""
+    kept, ranked, used = tick % len(window.refusals), window.recent[tick % len(window.recent)], scratch.used
+    values = window.history[kept]
+    if changes_values(window.steps):
+        space = empty(scratch, (3, len(values)), np.float64)
+        prepare(window.steps, window.memory, values, tick, space[0], space[1], space[2])
+        values = space[0]
+    streams = rank_slice(values, window.settings.alpha, ranked, scratch)
+    if window.refusals[kept]:
+        _blank(ranked)
+    rewind(scratch, used)
+    return streams
 
 
 @kernel
-def _rank_tick(window: Window, tick: int) -> int:
-    """Prepare and rank a tick that is in `history`, and count the streams that then have a value."""
-    kept, ranked = tick % len(window.refusals), window.recent[tick % len(window.recent)]
-    prepared = prepare(window.steps, window.memory, window.history[kept], tick)
-    streams = rank_slice(prepared, window.settings.alpha, ranked)
-    if window.refusals[kept]:
-        _blank(ranked)
-    return streams
+def _enlarge_buffers(workspace: Workspace, sets: int, members: int) -> None:
+    workspace.sets = np.empty(max(sets, len(workspace.sets)), SET)
+    workspace.members = np.empty(max(members, len(workspace.members)), np.uint32)
+
+
+@kernel
+def _free_buffers(workspace: Workspace) -> None:
+    """A tick that was refused may have filled them. `sets` and `members` are then empty."""
+    workspace.sets, workspace.members = np.empty(0, SET), np.empty(0, np.uint32)
+    start_block(workspace.scratch, 0)
+    reset(workspace.scratch)
 
 
 @kernel
@@ -159,7 +190,7 @@ def answer_bytes(clusters: int, growing: int, growing_members: int) -> int:
     return clusters * _CLUSTER_BYTES + growing * _SET_BYTES + growing_members * 4
 
 
-@kernel
+@subkernel
 def _step(
     window: Window,
     answer: Answer,
@@ -174,23 +205,26 @@ def _step(
 
     This changes nothing yet. Returns the step, and ACCEPTED or the limit that it passes.
     """
-    settings, recent = window.settings, window.recent
+    settings, recent, scratch = window.settings, window.recent, workspace.scratch
     max_growing, max_growing_members, max_work = _tick_limits(settings, streams, replaying)
     may_interrupt, max_work = patience < max_work, min(patience, max_work)
     max_sets = min(_CANDIDATES_PER_CLUSTER * max_growing, settings.max_clusters + _SPARE_CANDIDATES)
     max_members = min(_CANDIDATES_PER_CLUSTER * max_growing_members, settings.max_members)
     if len(workspace.sets) < max_sets or len(workspace.members) < max_members:
-        workspace.sets = np.empty(max(max_sets, len(workspace.sets)), SET)
-        workspace.members = np.empty(max(max_members, len(workspace.members)), np.uint32)
+        _enlarge_buffers(workspace, max_sets, max_members)
     found = Candidates(workspace.sets, workspace.members, workspace.counters)
     used = found.counters[0]
     used["sets"] = used["members"] = 0
     used["sets_left"], used["members_left"], used["work_left"] = max_sets, max_members, max_work
 
-    fates, left = extend(answer.sets, answer.members, recent[tick % len(recent)], settings.min_streams, found)
+    fates, left = extend(
+        answer.sets, answer.members, recent[tick % len(recent)], settings.min_streams, found, scratch
+    )
     if streams >= settings.min_streams:
-        search(recent, settings.min_streams, tick - len(recent) + 1, found)
-    sets, members = keep_maximal(found, recent.shape[2], tick - answer.window + 1)
+        before = scratch.used
+        search(recent, settings.min_streams, tick - len(recent) + 1, found, scratch)
+        rewind(scratch, before)
+    sets, members = keep_maximal(found, recent.shape[2], tick - answer.window + 1, scratch)
     step, window.work = Step(fates, left, sets, members), max_work - used["work_left"]
 
     if may_interrupt and used["work_left"] < 0:

@@ -78,11 +78,11 @@ def new_lines() -> Lines:
 _encoder = msgspec.json.Encoder()
 
 
-@kernel
+@subkernel
 def write_deltas(deltas: AnyArray, columns: Columns, ts: int, names: JsonNames, out: Lines) -> None:
     """Append a line for each DELTA."""
     group, streams, bounds = names.group, names.streams, names.bounds
-    out.text = with_room(out.text, out.length, _most_bytes(len(deltas), columns, group, bounds))
+    _reserve(out, _most_bytes(len(deltas), columns, group, bounds))
     text, at = out.text, out.length
     for i in range(len(deltas)):
         delta, kind = deltas[i], deltas[i]["type"]
@@ -105,14 +105,14 @@ def write_deltas(deltas: AnyArray, columns: Columns, ts: int, names: JsonNames, 
     out.length = at
 
 
-@kernel
+@subkernel
 def write_clusters(deltas: AnyArray, columns: Columns, growing: bool, names: JsonNames, out: Lines) -> None:
     """Append two lines for each cluster that ends or expires: its id, and its JSON unless it expired.
 
     With `growing`, every row stands for a growing cluster and has its streams.
     """
     group, streams, bounds = names.group, names.streams, names.bounds
-    out.text = with_room(out.text, out.length, _most_bytes(len(deltas), columns, group, bounds))
+    _reserve(out, _most_bytes(len(deltas), columns, group, bounds))
     text, at = out.text, out.length
     for i in range(len(deltas)):
         delta = deltas[i]
@@ -129,10 +129,11 @@ def write_clusters(deltas: AnyArray, columns: Columns, growing: bool, names: Jso
     out.length = at
 
 
-@kernel
+@subkernel
 def write_born_ids(deltas: AnyArray, out: Lines) -> None:
     """Append a line with the id of each cluster that is born."""
-    text = out.text = with_room(out.text, out.length, 17 * len(deltas))
+    _reserve(out, 17 * len(deltas))
+    text = out.text
     for i in range(len(deltas)):
         if deltas[i]["type"] == dt.BORN:
             out.length = _id(text, out.length, deltas[i]["id"]) + 1
@@ -145,6 +146,17 @@ def unload_lines(lines: Lines) -> Bytes:
     text = lines.text[: lines.length]
     lines.text, lines.length = np.empty(0, np.uint8), 0
     return text
+
+
+@subkernel
+def _reserve(out: Lines, size: int) -> None:
+    if out.length + size > len(out.text):
+        _lengthen(out, size)
+
+
+@kernel
+def _lengthen(out: Lines, size: int) -> None:
+    out.text = with_room(out.text, out.length, size)
 
 
 @subkernel

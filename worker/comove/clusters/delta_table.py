@@ -4,7 +4,7 @@ import numpy as np
 
 from comove.arrays import AnyArray, Columns
 from comove.clusters.deltas import REFUSALS, EndReason, ExpiryReason
-from comove.jit import kernel
+from comove.jit import kernel, subkernel
 from comove.jit_structs import CompiledStruct
 
 TYPES = ("born", "expanded", "ended", "expired", "overflow")
@@ -47,10 +47,16 @@ def new_delta_table() -> DeltaTable:
     return DeltaTable(deltas=np.empty(0, DELTA), count=0, columns=np.empty(0, np.uint32), column_count=0)
 
 
-@kernel
+@subkernel
 def clear(table: DeltaTable, deltas: int, columns: int) -> None:
     """Empty the table, and make room in it."""
     table.count = table.column_count = 0
+    if len(table.deltas) < deltas or len(table.columns) < columns:
+        _enlarge(table, deltas, columns)
+
+
+@kernel
+def _enlarge(table: DeltaTable, deltas: int, columns: int) -> None:
     if len(table.deltas) < deltas:
         table.deltas = np.empty(2 * deltas, DELTA)
     if len(table.columns) < columns:

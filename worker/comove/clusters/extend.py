@@ -12,8 +12,9 @@ import numpy as np
 from comove.arrays import AnyArray, Bools, Columns, Indices
 from comove.clusters.candidates import NEW, Candidates, Sets, add, spend
 from comove.clusters.ranks import MISSING, RANK, REACH, within_alpha
+from comove.clusters.scratch import Scratch, empty, zeros
 from comove.clusters.sorting import sort_first
-from comove.jit import kernel, subkernel
+from comove.jit import subkernel
 
 # What the new slice does to a growing cluster.
 EXPANDED = 0  # all its streams are within alpha
@@ -30,20 +31,20 @@ class _Levels(NamedTuple):
     by_rank: AnyArray  # of _LEVEL: how many of the streams have the rank (0 between clusters), and its reach
 
 
-@kernel
+@subkernel
 def extend(
-    sets: Sets, members: Columns, ranked: Indices, min_streams: int, found: Candidates
+    sets: Sets, members: Columns, ranked: Indices, min_streams: int, found: Candidates, scratch: Scratch
 ) -> tuple[Indices, Bools]:
     """Add each cluster that holds to `found`, and the remnants of each that does not.
 
     `sets` and `members` are the clusters that grew a tick ago, and `ranked` is the new slice. Returns a fate
     for each of `sets`, and a flag for each of `members`: whether it left a majority of its cluster behind.
     """
-    fates = np.empty(len(sets), np.int32)
-    left = np.zeros(len(members), np.bool_)
+    fates = empty(scratch, len(sets), np.int32)
+    left = zeros(scratch, len(members), np.bool_)
     streams_in_all = ranked.shape[1]
-    levels = _Levels(np.empty(streams_in_all + 1, np.int32), np.zeros(streams_in_all + 1, _LEVEL))
-    remnant = np.empty(streams_in_all, np.uint32)
+    levels = _Levels(empty(scratch, streams_in_all + 1, np.int32), zeros(scratch, streams_in_all + 1, _LEVEL))
+    remnant = empty(scratch, streams_in_all, np.uint32)
     for row in range(len(sets)):
         lo, hi, start = sets[row]["lo"], sets[row]["hi"], sets[row]["start"]
         streams = members[lo:hi]

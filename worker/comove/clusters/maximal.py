@@ -14,25 +14,26 @@ import numpy as np
 
 from comove.arrays import Bits, Columns, Indices
 from comove.clusters.bitsets import ALL, ONE, lowest_bit
-from comove.clusters.candidates import NEW, NO_SUPERSET, Candidates, Sets, spend, within_limits
-from comove.jit import kernel, subkernel
+from comove.clusters.candidates import NEW, NO_SUPERSET, SET, Candidates, Sets, spend, within_limits
+from comove.clusters.scratch import Scratch, empty, zeros
+from comove.jit import subkernel
 
 _END = -1  # of a linked list
 _WORDS = 4
 _BATCH = 64 * _WORDS  # candidates
 
 
-@kernel
-def keep_maximal(found: Candidates, streams: int, first: int) -> tuple[Sets, Columns]:
+@subkernel
+def keep_maximal(found: Candidates, streams: int, first: int, scratch: Scratch) -> tuple[Sets, Columns]:
     """The maximal sets of `found` and their members, ordered by start and then by streams.
 
     `found` must be in order of start. `streams` counts the columns, and `first` is the window's first tick.
     """
     sets = found.sets[: found.counters[0]["sets"]]
-    _find_supersets(sets, found, streams)
+    _find_supersets(sets, found, streams, scratch)
     if not within_limits(found.counters):
         sets = sets[:0]
-    kept = np.empty(len(sets), np.int32)
+    kept = empty(scratch, len(sets), np.int32)
     count = size = 0
     for row in range(len(sets)):
         if sets[row]["superset_start"] > max(sets[row]["start"], first):
@@ -41,11 +42,11 @@ def keep_maximal(found: Candidates, streams: int, first: int) -> tuple[Sets, Col
             kept[count] = row
             count, size = count + 1, size + sets[row]["hi"] - sets[row]["lo"]
 
-    order = _sorted_rows(kept[:count], sets, found.members)
-    clusters, members = np.empty(count, sets.dtype), np.empty(size, np.uint32)
+    _sort_rows(kept[:count], sets, found.members, scratch)
+    clusters, members = empty(scratch, count, SET), empty(scratch, size, np.uint32)
     filled = 0
     for row in range(count):
-        clusters[row] = sets[order[row]]
+        clusters[row] = sets[kept[row]]
         lo, hi = clusters[row]["lo"], clusters[row]["hi"]
         source, target = found.members[lo:hi], members[filled:]
         for i in range(hi - lo):
@@ -55,20 +56,20 @@ def keep_maximal(found: Candidates, streams: int, first: int) -> tuple[Sets, Col
     return clusters, members
 
 
-@kernel
-def _find_supersets(sets: Sets, found: Candidates, streams: int) -> None:
+@subkernel
+def _find_supersets(sets: Sets, found: Candidates, streams: int, scratch: Scratch) -> None:
     """Set each candidate's `superset_start`. They must be in order of start."""
     if len(sets) < 2:
         return
-    members, holders = found.members, np.zeros((streams, _WORDS), np.uint64)
+    members, holders = found.members, zeros(scratch, (streams, _WORDS), np.uint64)
     _flip(sets[:_BATCH], members, holders)
     for row in range(len(sets)):
         spend(found.counters, _test(sets, row, members, holders, 0))
     if len(sets) <= _BATCH:
         return
 
-    heads, links = _list_by_rarest_member(sets, members, streams)
-    turns = np.zeros(streams, np.int32)  # the batch that each list was last tested against
+    heads, links = _list_by_rarest_member(sets, members, streams, scratch)
+    turns = zeros(scratch, streams, np.int32)  # the batch that each list was last tested against
     for first in range(_BATCH, len(sets), _BATCH):
         batch = sets[first : first + _BATCH]
         _flip(sets[first - _BATCH : first], members, holders)
@@ -89,13 +90,16 @@ def _flip(batch: Sets, members: Columns, holders: Bits) -> None:
             holders[members[at], word] ^= bit
 
 
-@kernel
-def _list_by_rarest_member(sets: Sets, members: Columns, streams: int) -> tuple[Indices, Indices]:
+@subkernel
+def _list_by_rarest_member(
+    sets: Sets, members: Columns, streams: int, scratch: Scratch
+) -> tuple[Indices, Indices]:
     """Linked lists of the sets with no superset yet: each stream's first set, and each set's next."""
-    sets_with = np.zeros(streams, np.int32)
+    sets_with = zeros(scratch, streams, np.int32)
     for stream in members[: sets[-1]["hi"]]:
         sets_with[stream] += 1
-    heads, links = np.full(streams, _END, np.int32), np.empty(len(sets), np.int32)
+    heads, links = empty(scratch, streams, np.int32), empty(scratch, len(sets), np.int32)
+    heads.fill(_END)
     for row in range(len(sets)):
         if sets[row]["superset_start"] == NO_SUPERSET:
             least = np.int64(
@@ -148,10 +152,10 @@ def _test(sets: Sets, row: int, members: Columns, holders: Bits, first: int) -> 
     return work
 
 
-@kernel
-def _sorted_rows(rows: Indices, sets: Sets, members: Columns) -> Indices:
+@subkernel
+def _sort_rows(rows: Indices, sets: Sets, members: Columns, scratch: Scratch) -> None:
     """A merge sort, so that the order of deltas owes nothing to the order of the search."""
-    merged, width = np.empty_like(rows), 1
+    merged, width = empty(scratch, len(rows), np.int32), 1
     while width < len(rows):
         for lo in range(0, len(rows), 2 * width):
             middle, hi = min(lo + width, len(rows)), min(lo + 2 * width, len(rows))
@@ -161,8 +165,9 @@ def _sorted_rows(rows: Indices, sets: Sets, members: Columns) -> Indices:
                     merged[at], a = rows[a], a + 1
                 else:
                     merged[at], b = rows[b], b + 1
-        rows, merged, width = merged, rows, 2 * width
-    return rows
+        for at in range(len(rows)):
+            rows[at] = merged[at]
+        width *= 2
 
 
 @subkernel

@@ -83,19 +83,21 @@ class Preparation:
 
     def prepare(self, reported: Floats, tick: int) -> Floats:
         """Return the prepared values of this tick. Call it once for each tick, in order."""
-        return prepare(self._steps, self._memory, np.require(reported, np.float64, ["C", "W"]), tick)
+        return _prepared(self._steps, self._memory, np.require(reported, np.float64, ["C", "W"]), tick)
 
 
 @kernel
-def prepare(steps: Steps, memory: Floats, reported: Floats, tick: int) -> Floats:
-    """The prepared values of this tick, which may be `reported` itself. `memory` is brought up to date."""
+def _prepared(steps: Steps, memory: Floats, reported: Floats, tick: int) -> Floats:
+    result = np.empty(len(reported))
+    prepare(steps, memory, reported, tick, result, np.empty(len(reported)), np.empty(len(reported)))
+    return result
+
+
+@subkernel
+def changes_values(steps: Steps) -> bool:
+    """If not, `prepare` need not be called."""
     filters = steps.above > -math.inf or steps.below < math.inf
-    if not (steps.changes or steps.scale or filters or steps.move_ticks or steps.hold):
-        return reported
-    space = np.empty((3, len(reported)))
-    _apply(steps, memory, reported, tick, space[0], space[1], space[2])
-    prepared: Floats = space[0]
-    return prepared
+    return bool(steps.changes or steps.scale or filters or steps.move_ticks or steps.hold)
 
 
 @kernel
@@ -108,10 +110,10 @@ def forget(steps: Steps, memory: Floats) -> None:
 
 
 @subkernel
-def _apply(
+def prepare(
     steps: Steps, memory: Floats, reported: Floats, tick: int, result: Floats, one: Floats, other: Floats
 ) -> None:
-    """Fill `result`. `one` and `other` are scratch space."""
+    """Fill `result`, and bring `memory` up to date. `one` and `other` are scratch space."""
     streams, scale_rows, move_rows = len(reported), _table_rows(steps.scale), _table_rows(steps.move_ticks)
     scale_tables, move_tables = memory[_PAIR_ROWS:], memory[_PAIR_ROWS + 2 * scale_rows :]
     for i in range(streams):

@@ -13,9 +13,10 @@ import numpy as np
 
 from comove.arrays import Columns, Floats, Indices
 from comove.clusters.prepare import highest_within
+from comove.clusters.scratch import Scratch, empty, zeros
 from comove.clusters.sorting import argsort
-from comove.factorize import factorize
-from comove.jit import kernel, subkernel
+from comove.factorize import number_keys, table_size
+from comove.jit import subkernel
 
 ROWS = 4
 RANK = 0
@@ -29,39 +30,43 @@ _LAST_CELL = 2.0**30
 _APART = 37  # cells between ranks if alpha is 0: more than alpha, and odd so that a byte seldom wraps
 
 
-@kernel
-def rank_slice(values: Floats, alpha: float, ranked: Indices) -> int:
+@subkernel
+def rank_slice(values: Floats, alpha: float, ranked: Indices, scratch: Scratch) -> int:
     """Fill the rows of `ranked`, and count the streams that have a value.
 
     Only distinct values are sorted, and real data has few.
     """
-    distinct, present = _distinct_values(values, ranked)
-    _fill_rows(distinct, argsort(distinct), alpha, ranked)
+    distinct, present = _distinct_values(values, ranked, scratch)
+    order = empty(scratch, len(distinct), np.uint32)
+    argsort(distinct, order, scratch)
+    _fill_rows(distinct, order, alpha, ranked, scratch)
     return present
 
 
-@kernel
-def _distinct_values(values: Floats, ranked: Indices) -> tuple[Floats, int]:
+@subkernel
+def _distinct_values(values: Floats, ranked: Indices, scratch: Scratch) -> tuple[Floats, int]:
     """The distinct values, with infinity for missing, and how many streams have a value.
 
     `ranked[RANK]` gets each stream's position in the distinct values.
     """
-    clean, present = np.empty(len(values)), 0
+    clean, present = empty(scratch, len(values), np.float64), 0
     for i in range(len(values)):
         clean[i] = values[i] + 0.0 if abs(values[i]) < np.inf else np.inf  # adding 0 makes -0 into 0
         present += abs(values[i]) < np.inf
-    return factorize(clean.view(np.int64), ranked[RANK]).view(np.float64), present
+    keys, table = empty(scratch, len(values), np.int64), zeros(scratch, table_size(len(values)), np.int32)
+    count = number_keys(clean.view(np.int64), ranked[RANK], keys, table)
+    return keys[:count].view(np.float64), present
 
 
-@kernel
-def _fill_rows(distinct: Floats, order: Columns, alpha: float, ranked: Indices) -> None:
+@subkernel
+def _fill_rows(distinct: Floats, order: Columns, alpha: float, ranked: Indices, scratch: Scratch) -> None:
     """Fill `ranked` from the `distinct` values and the `order` that sorts them.
 
     Buckets are cut so that only values of the same or of adjacent buckets can be within alpha. A bucket is
     "near" if the bucket below reaches into it, and then it ends where that reach ends. Any other is alpha
     wide. A bucket's code is twice its number, plus one if it is near.
     """
-    of_value = np.full((len(distinct), ROWS), MISSING, np.int32)
+    of_value = zeros(scratch, (len(distinct), ROWS), np.int32)  # which is MISSING
     count = len(order) - (distinct[order[-1]] == np.inf)
     reach = code = bucket_top = 0
     for rank in range(1, count + 1):

@@ -17,9 +17,10 @@ import numpy as np
 
 from comove.arrays import AnyArray, Bits, Columns, Indices
 from comove.clusters.candidates import NEW, Candidates, add, spend, within_limits
-from comove.clusters.cliques import MEMO_ROWS, SCRATCH_ROWS, add_cliques, build_adjacency, merge_twins
+from comove.clusters.cliques import GATHERED_ROWS, MEMO_ROWS, add_cliques, build_adjacency, merge_twins
 from comove.clusters.ranks import BUCKET, CELL, CELLS_IN_ALPHA, MISSING, within_alpha
-from comove.jit import kernel, subkernel
+from comove.clusters.scratch import Scratch, empty, rewind, zeros
+from comove.jit import subkernel
 
 # Which parts are split, and which are prefiltered. These decide the speed, and never the result.
 _LARGE = 256  # streams: too many to prefilter all pairs, and enough that it pays to look for twins
@@ -52,22 +53,22 @@ class _Partition(NamedTuple):
     met: Columns  # the distinct codes among those
 
 
-@kernel
-def search(recent: Indices, min_streams: int, start: int, found: Candidates) -> None:
+@subkernel
+def search(recent: Indices, min_streams: int, start: int, found: Candidates, scratch: Scratch) -> None:
     """Add every maximal set of the ranked slices in `recent` to `found`, with `start` as its first tick.
 
     Some of their subsets may be added too, which `keep_maximal` removes.
     """
     ticks, _, streams = recent.shape
-    order = _far_apart_first(ticks, start)
-    partition, keys = _new_partition(ticks, streams, min_streams), _prefilter_keys(recent, order)
-    scratch, own_keys = (
-        np.empty((SCRATCH_ROWS, streams + MEMO_ROWS), np.int32),
-        np.empty(_LARGE + _LANES, np.uint64),
-    )
+    order, keys = empty(scratch, ticks, np.int32), zeros(scratch, streams, np.uint64)
+    _far_apart_first(start, order)
+    _add_prefilter_keys(recent, order, keys)
+    partition = _new_partition(ticks, streams, min_streams, scratch)
+    gathered = empty(scratch, (GATHERED_ROWS, streams + MEMO_ROWS), np.int32)
+    own_keys = empty(scratch, min(streams, _LARGE) + _LANES, np.uint64)
     few = min(_LARGE, _WORTH_A_SPLIT // min_streams**2)
 
-    parts, count = partition.parts, _list_complete(recent, partition.waiting, scratch[0])
+    parts, count = partition.parts, _list_complete(recent, partition.waiting, gathered[0])
     parts[0]["lo"], parts[0]["hi"], parts[0]["depth"] = 0, count, 0
     top = int(count >= min_streams)
     while top and within_limits(found.counters):
@@ -84,10 +85,12 @@ def search(recent: Indices, min_streams: int, start: int, found: Candidates) -> 
             spend(found.counters, 4 * (hi - lo))
             top = _split(partition, top, lo, hi, depth, recent[order[depth], BUCKET], min_streams)
         elif hi - lo >= min_streams:
-            _finish(part[: hi - lo], recent, order, min_streams, start, found, scratch)
+            used = scratch.used
+            _finish(part[: hi - lo], recent, order, min_streams, start, found, gathered, scratch)
+            rewind(scratch, used)
 
 
-@kernel
+@subkernel
 def _finish(
     part: Columns,
     recent: Indices,
@@ -95,20 +98,23 @@ def _finish(
     min_streams: int,
     start: int,
     found: Candidates,
-    scratch: Indices,
+    gathered: Indices,
+    scratch: Scratch,
 ) -> None:
     """Add the part's maximal cliques."""
     if len(part) > _LARGE:
-        vertices, vertex_of = merge_twins(part, recent, scratch)
+        vertices, vertex_of = merge_twins(part, recent, gathered, scratch)
     else:
-        vertices, vertex_of = part, np.empty(len(part), np.int32)
+        vertices, vertex_of = part, empty(scratch, len(part), np.int32)
         for i in range(len(part)):
             vertex_of[i] = i
     size = len(vertices)
     if spend(found.counters, len(recent) * (len(part) + size * size // 8) + size * size // 2):
-        graph = np.empty((size + 1 + MEMO_ROWS, (size + 63) >> 6), np.uint64)
-        if build_adjacency(vertices, recent, order, max(1, min_streams - (len(part) - size)), graph, scratch):
-            add_cliques(graph, size, part, vertex_of, min_streams, start, found)
+        graph = empty(scratch, (size + 1 + MEMO_ROWS, (size + 63) >> 6), np.uint64)
+        if build_adjacency(
+            vertices, recent, order, max(1, min_streams - (len(part) - size)), graph, gathered
+        ):
+            add_cliques(graph, size, part, vertex_of, min_streams, start, found, scratch)
 
 
 @subkernel
@@ -149,10 +155,10 @@ def _prune_low_degree(part: Columns, keys: Bits, min_streams: int, own_keys: Bit
     return size
 
 
-@kernel
-def _far_apart_first(ticks: int, start: int) -> Indices:
-    """The rows of `recent` in the order newest, oldest, middle and so on: distant ticks split best."""
-    order = np.empty(ticks, np.int32)
+@subkernel
+def _far_apart_first(start: int, order: Indices) -> None:
+    """List the rows of `recent`: the newest, oldest, middle and so on: distant ticks split best."""
+    ticks = len(order)
     order[0], count, stride = (start + ticks - 1) % ticks, 1, 1
     while stride < ticks:
         stride *= 2
@@ -163,17 +169,16 @@ def _far_apart_first(ticks: int, start: int) -> Indices:
             count += 1
         stride = first if first else stride
         first = stride // 2
-    return order
 
 
-@kernel
-def _new_partition(ticks: int, streams: int, min_streams: int) -> _Partition:
+@subkernel
+def _new_partition(ticks: int, streams: int, min_streams: int, scratch: Scratch) -> _Partition:
     """The sizes suffice: one part's children wait at each depth, and a stream is in at most two of them."""
-    parts = np.empty(2 * ticks * streams // min_streams + 1, _PART)
-    waiting = np.empty((2 * ticks + 2) * streams + 1, np.uint32)
-    counts, places = np.zeros(2 * streams + 4, np.int32), np.empty(streams + 1, np.uint32)
+    parts = empty(scratch, 2 * ticks * streams // min_streams + 1, _PART)
+    waiting = empty(scratch, (2 * ticks + 2) * streams + 1, np.uint32)
+    counts, places = zeros(scratch, 2 * streams + 4, np.int32), empty(scratch, streams + 1, np.uint32)
     return _Partition(
-        parts, waiting, counts, places, np.empty(streams, np.uint32), np.empty(streams, np.uint32)
+        parts, waiting, counts, places, empty(scratch, streams, np.uint32), empty(scratch, streams, np.uint32)
     )
 
 
@@ -232,15 +237,13 @@ def _scatter(partition: _Partition, part: Columns) -> None:
             waiting[place], places[below] = stream, place + 1
 
 
-@kernel
-def _prefilter_keys(recent: Indices, order: Indices) -> Bits:
+@subkernel
+def _add_prefilter_keys(recent: Indices, order: Indices, keys: Bits) -> None:
     """Each stream's key, from the first ticks in `order`. The first tick has the highest byte."""
-    keys = np.zeros(recent.shape[2], np.uint64)
     for place in range(min(len(order), _TICKS)):
         cells, shift = recent[order[place], CELL], np.uint64(8 * (_TICKS - 1 - place))
         for stream in range(len(keys)):
             keys[stream] += np.uint64(np.int64(cells[stream])) << shift
-    return keys
 
 
 @subkernel

@@ -3,7 +3,8 @@
 import numpy as np
 
 from comove.arrays import Bits, Columns, Floats, Indices
-from comove.jit import kernel, subkernel
+from comove.clusters.scratch import Scratch, empty
+from comove.jit import subkernel
 
 _GAPS = np.array([1, 4, 10, 23, 57, 132, 301, 701, 1_750, 4_021, 18_298, 90_927, 510_774])
 _FEW = 48  # values that are sorted by comparing each with all
@@ -27,28 +28,30 @@ def sort_first(items: Indices, count: int) -> None:
             items[np.uint64(at)] = item
 
 
-@kernel
-def argsort(values: Floats) -> Columns:
-    """The order that sorts distinct values, none of which is NaN.
+@subkernel
+def argsort(values: Floats, order: Columns, scratch: Scratch) -> None:
+    """Fill in the order that sorts distinct values, none of which is NaN.
 
     A radix sort orders them by the leading bits of their distance from the lowest. Values that agree in those
     bits form a run, which is sorted in the same way, or by comparison if it is short.
     """
     count = len(values)
-    order = np.empty(count, np.uint32)
     if count <= _FEW:
         for i in range(count):
             lower = 0
             for j in range(count):
                 lower += values[j] < values[i]
             order[lower] = i
-        return order
+        return
 
-    keys, bits = np.empty(count, np.uint64), values.view(np.uint64)
+    keys, bits = empty(scratch, count, np.uint64), values.view(np.uint64)
     for i in range(count):
         order[i], keys[i] = i, ~bits[i] if bits[i] & _SIGN else bits[i] | _SIGN  # which rise with the values
-    space, counts = np.empty((2, count), np.uint64), np.empty((_DIGITS, 1 << _MOST_DIGIT_BITS), np.uint32)
-    runs, waiting = np.empty((count // _FEW + 1, 2), np.int64), 1
+    space, counts = (
+        empty(scratch, (2, count), np.uint64),
+        empty(scratch, (_DIGITS, 1 << _MOST_DIGIT_BITS), np.uint32),
+    )
+    runs, waiting = empty(scratch, (count // _FEW + 1, 2), np.int64), 1
     runs[0, 0], runs[0, 1] = 0, count
     while waiting:
         waiting -= 1
@@ -64,7 +67,6 @@ def argsort(values: Floats) -> Columns:
             elif i - first > 1:
                 _insertion_sort(order[lo + first : lo + i], keys)
             first = i
-    return order
 
 
 @subkernel

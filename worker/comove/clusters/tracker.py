@@ -8,8 +8,9 @@ from msgspec.structs import asdict, replace
 from numpy.typing import ArrayLike
 
 from comove.arrays import Bytes, Columns, Floats, Ints
+from comove.clusters.answer import Answer
 from comove.clusters.clustering import Clustering, described
-from comove.clusters.cm_upall import NO_LIMIT, Workspace, thread_workspace, track
+from comove.clusters.cm_upall import NO_LIMIT, Window, Workspace, thread_workspace, track
 from comove.clusters.delta_table import (
     BORN,
     END_REASONS,
@@ -178,18 +179,8 @@ class Tracker:
         is_new = new.streams is not listed and new.streams != listed
         if is_new or (self.ticks % clustering.remembered == 0 and clustering.has_spare_columns):
             clustering.register(new.streams)
-        refused, deltas = track(
-            clustering.window,
-            clustering.answer,
-            values,
-            values,
-            new.ts,
-            REFUSALS.index(new.refused),
-            False,
-            NO_LIMIT,
-            NO_LIMIT,
-            workspace := thread_workspace(),
-        )
+        workspace, refused = thread_workspace(), REFUSALS.index(new.refused)
+        refused, deltas = _track(clustering.window, clustering.answer, values, new.ts, refused, workspace)
         self._latest = replace(new, refused=REFUSALS[refused]) if refused else new
         self.ticks += 1
         return self._messages(new.ts, workspace) if deltas else []
@@ -268,6 +259,13 @@ def _clean(values: Floats) -> int:
         values[i] = values[i] if finite else np.nan
         count += finite
     return count
+
+
+@kernel
+def _track(
+    window: Window, answer: Answer, values: Floats, ts: int, refused: int, workspace: Workspace
+) -> tuple[int, int]:
+    return track(window, answer, values, values, ts, refused, False, NO_LIMIT, NO_LIMIT, workspace)
 
 
 @kernel

@@ -74,13 +74,13 @@ def unload_changes(out: FamilyChanges) -> tuple[AnyArray, Columns]:
     return unloaded
 
 
-@kernel
+@subkernel
 def round_bytes(state: Round) -> int:
     """About how much memory the clusters of this round take."""
     return state.voter_count * _VOTER_BYTES + state.member_count * 4
 
 
-@kernel
+@subkernel
 def update(state: Round, deltas: AnyArray, columns: Columns, number: int, out: FamilyChanges) -> int:
     """Take a tick's deltas, as in a `DeltaTable`, and vote if that is due. Returns the count of `out`."""
     tick, news = state.ticks, False
@@ -91,7 +91,7 @@ def update(state: Round, deltas: AnyArray, columns: Columns, number: int, out: F
             _add_voter(state, delta, columns, tick)
         elif delta["stops"]:
             if state.stop_count == len(state.stops):
-                state.stops = with_room(state.stops, state.stop_count, 16)
+                _lengthen_stops(state)
             stop = state.stops[state.stop_count]
             stop["id"], stop["last"], state.stop_count = delta["id"], tick - 1, state.stop_count + 1
         news |= delta["type"] == BORN or delta["stops"]
@@ -100,6 +100,11 @@ def update(state: Round, deltas: AnyArray, columns: Columns, number: int, out: F
     if tick == state.due:
         _hold_vote(state, tick, number, out)
     return out.count
+
+
+@kernel
+def _lengthen_stops(state: Round) -> None:
+    state.stops = with_room(state.stops, state.stop_count, 16)
 
 
 @kernel

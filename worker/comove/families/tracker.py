@@ -11,7 +11,7 @@ from comove.clusters.deltas import Born, Delta, Ended, Expired, Stream
 from comove.config.schema import ClusterConfig
 from comove.families.membership import Membership
 from comove.families.messages import Family
-from comove.families.rounds import GROWING, new_family_changes, unload_changes, update
+from comove.families.rounds import GROWING, FamilyChanges, Round, new_family_changes, unload_changes, update
 from comove.families.state import FamiliesState
 from comove.families.stream_ids import StreamInterner, joined
 from comove.families.voting import VOTER
@@ -48,7 +48,7 @@ class Families:
         """Take the deltas of the next tick, also if it has none, and return the families that changed."""
         table, columns = self._tabulate(deltas) if deltas else (_NO_DELTAS, _NO_COLUMNS)
         messages = []
-        if update(self._membership.round, table, columns, 0, self._changes):
+        if _update(self._membership.round, table, columns, self._changes):
             changes, members = unload_changes(self._changes)
             names = list(map(self._interner.names.__getitem__, members.tolist()))
             for change in changes.tolist():
@@ -133,3 +133,8 @@ def _delta_records(ids: Bits, births: Ints) -> AnyArray:
             delta["seq"], delta["start"], delta["ticks"] = births[i, 0], births[i, 1], births[i, 2]
             delta["lo"], delta["size"], filled = filled, births[i, 3], filled + births[i, 3]
     return deltas
+
+
+@kernel
+def _update(state: Round, deltas: AnyArray, columns: Columns, out: FamilyChanges) -> int:
+    return update(state, deltas, columns, 0, out)

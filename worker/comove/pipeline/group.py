@@ -1,6 +1,7 @@
 """One group between its ticks: how it starts, takes new streams, is stored, and follows changed settings."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec import Struct, structs
 
 from comove.clusters.clustering import Clustering
 from comove.clusters.columns import ABSENT
-from comove.clusters.delta_json import json_names
+from comove.clusters.delta_json import JsonNames, json_names
 from comove.clusters.deltas import Delta, ExpiryReason
 from comove.clusters.rebuild import rebuilt
 from comove.clusters.slices import Slice, SliceHeader
@@ -130,7 +131,7 @@ class Group:
         )
         self.clustering = Clustering(self.name, config, seq, ticks, self._max_message_bytes, ts=ts, **mode)
         self.membership = Membership(self.name, config)
-        self._names, self.header = json_names(self.name, []), None
+        self._names, self.header = _no_names(), None
 
     def _restore(self, is_clustering: bool, tracker: TrackerState, families: FamiliesState) -> None:
         config, mode = (
@@ -145,6 +146,12 @@ class Group:
             moved[self.clustering.index.find(families.names)] = np.arange(len(families.names))
             self.membership.move(moved)
         self._names, self.header = json_names(self.name, self.clustering.index.names.tolist()), None
+
+
+@cache
+def _no_names() -> JsonNames:
+    """For a group that has no streams yet, and so no deltas."""
+    return json_names("", [])
 
 
 def finds_the_same(a: GroupConfig, b: GroupConfig) -> bool:

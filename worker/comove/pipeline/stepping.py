@@ -21,7 +21,7 @@ from comove.clusters.delta_json import (
     write_deltas,
 )
 from comove.families.rounds import FamilyChanges, Round, new_family_changes, round_bytes, update
-from comove.jit import kernel
+from comove.jit import kernel, subkernel
 from comove.jit_structs import CompiledStruct
 
 STATUS = np.dtype(
@@ -50,6 +50,8 @@ _PATIENCE, _SURPRISE = 500_000, 4
 Compiled = tuple[Window, Answer, Round, JsonNames]  # one group
 # Numba's typed list of those. Only kernels touch it, as its methods would be compiled at every start.
 SlotList = Any
+_Slices = tuple[Indices, Ints, Ints, Floats, Bytes]
+_Limits = tuple[int, int, bool, bool]
 
 
 class Wanted(NamedTuple):
@@ -109,10 +111,10 @@ def put(
 def step(
     slots: SlotList,
     status: AnyArray,
-    slices: tuple[Indices, Ints, Ints, Floats, Bytes],
+    slices: _Slices,
     tuned: tuple[Floats, Ints],
     order: Ints,
-    limits: tuple[int, int, bool, bool],
+    limits: _Limits,
     wanted: Wanted,
     workspace: Workspace,
     out: Buffers,
@@ -125,63 +127,79 @@ def step(
     and whether it may interrupt. If so, a group whose tick costs far more than its last ones is left out from
     that tick on, so that even many groups that explode at once do not hold up the others.
     """
-    slot_of, times, bounds, values, refusals = slices
-    tuned_values, tuned_spans = tuned
-    budget, max_excess, replaying, may_interrupt = limits
-    outcomes, table, done = np.empty(len(order), OUTCOME), workspace.table, 0
-    is_interrupted = np.zeros(len(status), np.bool_)
-    for i in order:
+    outcomes, is_interrupted = np.empty(len(order), OUTCOME), np.zeros(len(status), np.bool_)
+    slot_of, budget, done = slices[0], limits[0], 0
+    for position in order:
         if budget <= 0:
             break
-        if is_interrupted[slot_of[i]]:
+        slot, outcome = slot_of[position], outcomes[done]
+        if is_interrupted[slot]:
             continue
-        outcome = outcomes[done]
-        window, answer, families, names = slots[slot_of[i]]
-        own, lo, hi, ts = status[slot_of[i]], bounds[i], bounds[i + 1], times[i]
-        max_bytes = max_excess + FREE_BYTES_PER_STREAM * len(window.positions) - round_bytes(families)
-        patience = _PATIENCE + _SURPRISE * own["peak_cost"] + _STREAM_COST * window.history.size
-        outcome["position"], outcome["tick"], length = i, window.ticks, out.deltas.length
-        reported = bands = values[lo:hi]
-        if window.settings.tuned:
-            both = tuned_values[tuned_spans[i, 0] : tuned_spans[i, 1]]
-            reported, bands = both[: len(both) // 2], both[len(both) // 2 :]
-        outcome["refused"], outcome["deltas"] = track(
-            window,
-            answer,
-            reported,
-            bands,
-            ts,
-            int(np.int64(refusals[i])),
-            replaying,
-            max_bytes,
-            patience if may_interrupt else NO_LIMIT,
-            workspace,
-        )
+        outcome["position"] = position
+        _tick(slots[slot], status[slot], outcome, slices, tuned, limits, wanted, workspace, out)
+        budget -= outcome["cost"]
         if outcome["refused"] == INTERRUPTED:
-            is_interrupted[slot_of[i]], own["peak_cost"], budget = (
-                True,
-                _SURPRISE * patience,
-                budget - patience,
-            )
-            continue
-        deltas, columns = table.deltas[: outcome["deltas"]], table.columns[: table.column_count]
-        if wanted.families and window.settings.clustering:
-            update(families, deltas, columns, i, out.changes)
-        if wanted.deltas and len(deltas):
-            write_deltas(deltas, columns, ts, names, out.deltas)
-            for row in range(len(deltas)):
-                out.counts[deltas[row]["type"]] += 1
-        if wanted.clusters and len(deltas):
-            write_clusters(deltas, columns, False, names, out.settled)
-            write_born_ids(deltas, out.born)
-
-        cost = window.work + _TICK_COST + _STREAM_COST * len(window.positions)
-        cost += _DELTA_COST * len(deltas) + _BYTE_COST * (out.deltas.length - length)
-        own["peak_cost"] = max(cost, own["peak_cost"] - own["peak_cost"] // 32)
-        own["service"] += cost
-        _update_status(own, window, answer, families)
-        outcome["cost"], budget, done = cost, budget - cost, done + 1
+            is_interrupted[slot] = True
+        else:
+            done += 1
     return outcomes[:done]
+
+
+@subkernel
+def _tick(
+    group: Compiled,
+    own: np.void,
+    outcome: np.void,
+    slices: _Slices,
+    tuned: tuple[Floats, Ints],
+    limits: _Limits,
+    wanted: Wanted,
+    workspace: Workspace,
+    out: Buffers,
+) -> None:
+    """Track the slice at the outcome's `position`, and fill in the outcome. `own` is the group's STATUS."""
+    (window, answer, families, names), (_, times, bounds, values, refusals) = group, slices
+    _, max_excess, replaying, may_interrupt = limits
+    i, table, length = outcome["position"], workspace.table, out.deltas.length
+    max_bytes = max_excess + FREE_BYTES_PER_STREAM * len(window.positions) - round_bytes(families)
+    patience = _PATIENCE + _SURPRISE * own["peak_cost"] + _STREAM_COST * window.history.size
+    reported = bands = values[bounds[i] : bounds[i + 1]]
+    if window.settings.tuned:
+        tuned_values, spans = tuned
+        both = tuned_values[spans[i, 0] : spans[i, 1]]
+        reported, bands = both[: len(both) // 2], both[len(both) // 2 :]
+    outcome["tick"] = window.ticks
+    outcome["refused"], outcome["deltas"] = track(
+        window,
+        answer,
+        reported,
+        bands,
+        times[i],
+        int(np.int64(refusals[i])),
+        replaying,
+        max_bytes,
+        patience if may_interrupt else NO_LIMIT,
+        workspace,
+    )
+    if outcome["refused"] == INTERRUPTED:
+        outcome["cost"], own["peak_cost"] = patience, _SURPRISE * patience
+        return
+    deltas, columns = table.deltas[: outcome["deltas"]], table.columns[: table.column_count]
+    if wanted.families and window.settings.clustering:
+        update(families, deltas, columns, i, out.changes)
+    if wanted.deltas and len(deltas):
+        write_deltas(deltas, columns, times[i], names, out.deltas)
+        for row in range(len(deltas)):
+            out.counts[deltas[row]["type"]] += 1
+    if wanted.clusters and len(deltas):
+        write_clusters(deltas, columns, False, names, out.settled)
+        write_born_ids(deltas, out.born)
+
+    cost = window.work + _TICK_COST + _STREAM_COST * len(window.positions)
+    outcome["cost"] = cost = cost + _DELTA_COST * len(deltas) + _BYTE_COST * (out.deltas.length - length)
+    own["peak_cost"] = max(cost, own["peak_cost"] - own["peak_cost"] // 32)
+    own["service"] += cost
+    _update_status(own, window, answer, families)
 
 
 @kernel
@@ -192,7 +210,7 @@ def write_growing(slots: SlotList, chosen: Ints, workspace: Workspace, out: Line
         write_clusters(list_growing(answer, workspace.table), answer.members, True, names, out)
 
 
-@kernel
+@subkernel
 def _update_status(own: np.void, window: Window, answer: Answer, families: Round) -> None:
     own["ticks"], own["seq"], own["rows"] = window.ticks, answer.seq, len(answer.clusters)
     own["clusters"] = answer.ended + len(answer.sets)
