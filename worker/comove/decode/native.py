@@ -15,7 +15,7 @@ from comove.arrays import Floats, Indices, Ints
 from comove.decode.coerce import (
     Fault,
     as_array,
-    distinct,
+    is_uniform,
     shown,
     to_readings,
     to_text,
@@ -91,13 +91,13 @@ def decode(payloads: Payloads, records: Records = ()) -> Decoded:
     ts_ns = to_times(
         [message.ts for message in messages], lambda number: record_time(records, origin[number]), no_time
     )
-    groups, group_of = distinct(of_group)
 
     number = np.repeat(np.arange(len(messages), dtype=np.int32), counts)
     keep = np.isfinite(values)
     if untimed:
         keep &= ~np.isin(number, untimed)
-    readings = to_readings(groups, group_of[number], streams, ts_ns[number], values, keep)
+    groups, group_of = (of_group[:1], np.zeros_like(number)) if is_uniform(of_group) else (of_group, number)
+    readings = to_readings(groups, group_of, streams, ts_ns[number], values, keep)
     return Decoded(readings, origin[number[keep]], problems, len(tombstones))
 
 

@@ -105,10 +105,12 @@ class BytesInterner:
         """The scope of each entry."""
         return self._entries.rows["scope"]
 
-    @property
-    def lengths(self) -> Indices:
-        """The bytes of each entry's string."""
-        return self._entries.rows["length"]
+    def scopes_of(self, entries: Indices) -> Indices:
+        return _scopes_of(self._entries.rows, entries)
+
+    def length_of(self, entries: Indices) -> int:
+        """The bytes of these entries' strings, together."""
+        return _length_of(self._entries.rows, entries)
 
     def intern(self, strings: Spans, scopes: Indices) -> Indices:
         """The entry of each string in its scope."""
@@ -128,10 +130,7 @@ class BytesInterner:
 
     def joined(self, entries: AnyArray) -> bytes:
         """The strings of these entries."""
-        rows = self._entries.rows.take(entries)
-        return _join(
-            self._words.rows, WORD * rows["first_word"].astype(np.int64), rows["length"].astype(np.int64)
-        )
+        return _join(self._words.rows, *_spans_of(self._entries.rows, entries.astype(np.int32, copy=False)))
 
 
 class NameInterner:
@@ -262,6 +261,32 @@ def _hash(text: Bits, start: int, length: int, scope: int, secret: np.uint64) ->
         mixed = (mixed ^ (mixed >> np.uint64(32)) ^ _word(text, start + at, length - at)) * secret
         mixed = (mixed ^ (mixed >> np.uint64(29))) * _GOLDEN
     return int(np.int64(mixed >> np.uint64(32)))
+
+
+@kernel
+def _scopes_of(entries: AnyArray, chosen: Indices) -> Indices:
+    scopes = np.empty(len(chosen), np.int32)
+    for i in range(len(chosen)):
+        scopes[i] = entries[np.uint32(chosen[i])]["scope"]
+    return scopes
+
+
+@kernel
+def _length_of(entries: AnyArray, chosen: Indices) -> int:
+    total = 0
+    for number in chosen:
+        total += entries[np.uint32(number)]["length"]
+    return total
+
+
+@kernel
+def _spans_of(entries: AnyArray, chosen: Indices) -> tuple[Ints, Ints]:
+    """Where each one's string begins among the bytes of the words, and its length."""
+    starts, lengths = np.empty(len(chosen), np.int64), np.empty(len(chosen), np.int64)
+    for i in range(len(chosen)):
+        entry = entries[np.uint32(chosen[i])]
+        starts[i], lengths[i] = WORD * entry["first_word"], entry["length"]
+    return starts, lengths
 
 
 @kernel

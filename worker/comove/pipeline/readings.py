@@ -24,7 +24,7 @@ Reading = tuple[str, str, int, float]  # group, stream, nanoseconds, value
 class Readings:
     """Reading `i` belongs to `streams[stream[i]]`, of the group `groups[group_of[stream[i]]]`.
 
-    `streams` may name a stream more than once. Every value is finite: a missing one is left out.
+    `groups` and `streams` may repeat a name. Every value is finite: a missing one is left out.
     """
 
     groups: list[str]

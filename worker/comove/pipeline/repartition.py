@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from msgspec import Struct, structs
 
-from comove.arrays import Ints
+from comove.arrays import Indices, Ints
 from comove.errors import StateError
+from comove.jit import kernel
 from comove.partitions import Partition
 from comove.pipeline.encoded import EncodedReadings
 from comove.pipeline.readings import Decoded
@@ -104,16 +105,25 @@ def serialized(batch: RoutedBatch, max_bytes: int) -> Iterator[bytes]:
 def _rows_by_shard(
     readings: NumberedReadings, shard_of: Callable[[str], int]
 ) -> Iterator[tuple[int, Ints | slice]]:
-    groups, group = readings.table.groups_of(readings.series)
-    shards = list(map(shard_of, groups))
-    if len(set(shards)) == 1:
-        yield shards[0], slice(None)
-    elif shards:
-        shard_of_row = np.array(shards, np.min_scalar_type(max(shards))).take(group)
-        order, counts = shard_of_row.argsort(kind="stable"), np.bincount(shard_of_row)
-        for shard, (lo, hi) in enumerate(pairwise([0, *counts.cumsum().tolist()])):
-            if lo < hi:
-                yield shard, order[lo:hi]
+    order, edges = _sort_by_shard(readings.table.shards_of(readings.series, shard_of))
+    for shard, (lo, hi) in enumerate(pairwise(edges.tolist())):
+        if lo < hi:
+            yield shard, order[lo:hi] if hi - lo < len(order) else slice(None)
+
+
+@kernel
+def _sort_by_shard(shards: Indices) -> tuple[Ints, Ints]:
+    """A stable order, and the edges in it of the shards from 0 to the highest."""
+    edges = np.zeros(shards.max() + 3 if len(shards) else 2, np.int64)
+    for shard in shards:
+        edges[np.uint32(shard + 2)] += 1
+    for shard in range(2, len(edges)):
+        edges[shard] += edges[shard - 1]
+    order = np.empty(len(shards), np.int64)
+    for row in range(len(shards)):
+        place = np.uint32(shards[row] + 1)
+        order[np.uint64(edges[place])], edges[place] = row, edges[place] + 1
+    return order, edges[:-1]
 
 
 def _halves(batch: RoutedBatch) -> Iterator[RoutedBatch]:
