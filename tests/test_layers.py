@@ -77,11 +77,12 @@ def test_the_pipeline_has_no_clock_no_network_and_no_metrics():
 
 
 def test_the_services_take_time_and_threads_from_their_clock():
-    """That is what lets them run on the in-memory Kafka. AWS's tokens expire in real time."""
+    """That is what lets them run on the in-memory Kafka. AWS's tokens and the turns run out in real time."""
     users = importers_of("time") | {
         module for module, path in PATHS.items() if " Thread(" in path.read_text()
     }
     assert {m for m in users if part_of(m) == "kafka"} == {
         "comove.kafka.clock",
         "comove.kafka.client.msk_iam",
+        "comove.kafka.runtime.turns",
     }

@@ -80,6 +80,10 @@ class Shard:
         self._align, self._group_configs = align, group_configs
         self._evictions: set[str] = set()  # that have not been stored
 
+    @property
+    def has_costly_groups(self) -> bool:
+        return len(rations(self.groups.status()["peak_cost"])[0]) > 0
+
     def process(
         self, offset: int, batch: RoutedBatch, now: int
     ) -> tuple[list[Rejection], RefusedReadings | None]:

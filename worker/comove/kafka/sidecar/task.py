@@ -14,6 +14,7 @@ from comove.kafka.runtime.end_offsets import EndOffsetPoller
 from comove.kafka.runtime.metrics import COMMIT_SECONDS
 from comove.kafka.runtime.service import Service, Stage
 from comove.kafka.runtime.tasks import CommittedPosition, TaskManager, TaskSpec
+from comove.kafka.runtime.turns import TURNS
 from comove.kafka.sidecar import metrics
 from comove.kafka.sidecar.checkpoints import MonitorStore
 from comove.kafka.sidecar.delivery import Outboxes, ShardDelivery, keep_sending
@@ -61,7 +62,7 @@ class MonitorTask:
         records = consumer.poll(_POLL_RECORDS, 1.0)
         until_s = self._clock.monotonic() + _WORK_FOR_S
         while records:
-            for record in records:
+            for record in TURNS.each(records):
                 self._judge(record)
             records = consumer.poll(_POLL_RECORDS) if self._clock.monotonic() < until_s else []
         self._position = consumer.position - self._reader.unfinished
@@ -70,9 +71,9 @@ class MonitorTask:
 
     def finish(self) -> None:
         store, transaction, began_s = self._store, self._clients.transaction, self._clock.monotonic()
-        for message in self._unsent:
+        for message in TURNS.each(self._unsent):
             transaction.send(*message)
-        store.write(sorted(self._changed))
+        store.write(TURNS.each(sorted(self._changed)))
         now_s = self._clock.monotonic()
         self._commit_at_s = now_s + _REST_PER_STORE * (now_s - began_s)
         store.sweep(self._position)

@@ -20,6 +20,7 @@ from comove.kafka.client.reader import RangeReader, chunks_in, latest_values
 from comove.kafka.clock import Clock
 from comove.kafka.runtime.context import Context, TaskClients
 from comove.kafka.runtime.end_offsets import check_topic_ids
+from comove.kafka.runtime.turns import TURNS
 from comove.kafka.topics import Topics, check_partitions
 from comove.kafka.worker import metrics
 from comove.kafka.worker.continuity import FormerInput, check_is_new, follow_topics
@@ -126,7 +127,7 @@ class CheckpointStore:
 
         def pieces() -> Iterator[bytes | memoryview]:
             nonlocal size
-            for piece in to_pieces(shard.save(lazily=True)):
+            for piece in TURNS.each(to_pieces(shard.save(lazily=True))):
                 size += len(piece)
                 yield piece
 

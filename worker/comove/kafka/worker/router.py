@@ -26,6 +26,7 @@ from comove.kafka.client.errors import (
 )
 from comove.kafka.client.protocols import GroupOffset, Offsets, Record, batches_within, offset_of
 from comove.kafka.runtime.context import Context
+from comove.kafka.runtime.turns import TURN_S, TURNS
 from comove.kafka.topics import shard_of
 from comove.kafka.worker import metrics
 from comove.kafka.worker.misconfiguration import MisconfigurationWarning, such_as
@@ -77,19 +78,30 @@ class Router:
             if pause_s := self._pacer.pause_s(self._clock.monotonic()):
                 self._clock.wait(self._stop, pause_s)
             taken += self._gather(most, _LINGER_S)
-        while self._polled:
-            self._take(*self._polled.popitem())
-        if taken < most or self._ends:  # the input has run dry
-            self._send_batches()
-        while self._ends:
-            self._advance(*self._ends.popitem(), {})
-        if self._clock.monotonic() >= self._report_at:
-            self._report()
+        with TURNS:
+            if not self._take_a_turn(is_full=taken >= most):
+                self._send_batches()
+            while self._ends:
+                self._advance(*self._ends.popitem(), {})
+            if self._clock.monotonic() >= self._report_at:
+                self._report()
         if self._clock.monotonic() >= self._commit_at:
             self._commit(0.1)
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _take_a_turn(self, is_full: bool) -> bool:
+        """Take what was polled, and poll on while the polls are full. Returns False if the input ran dry."""
+        until_s = self._clock.monotonic() + TURN_S
+        while True:
+            while self._polled:
+                self._take(*self._polled.popitem())
+            if self._ends or not is_full:
+                return False
+            if self._clock.monotonic() >= until_s:
+                return True
+            is_full = self._gather(most := self._batcher.most, 0) >= most
 
     def _gather(self, most: int, timeout_s: float) -> int:
         """Poll, and return how many records and partition ends came."""

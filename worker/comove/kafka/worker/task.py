@@ -1,13 +1,14 @@
 """The second stage on Kafka: one shard's loop of reading routed batches, closing ticks and committing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from comove.config.groups import GroupConfigs
 from comove.kafka.client.errors import KafkaError
-from comove.kafka.client.protocols import offset_of, partitions_of
+from comove.kafka.client.protocols import Record, offset_of, partitions_of
 from comove.kafka.runtime.context import Context, TaskClients
 from comove.kafka.runtime.metrics import COMMIT_SECONDS
 from comove.kafka.runtime.tasks import CommittedPosition
+from comove.kafka.runtime.turns import TURNS
 from comove.kafka.worker.checkpoints import CheckpointStore, SnapshotSchedule
 from comove.kafka.worker.dead_letters import DeadLetters
 from comove.kafka.worker.metrics import ShardMetrics
@@ -133,25 +134,29 @@ class ShardTask:
         return _IDLE_WAIT_S if has_open_readings or self._has_news else _DORMANT_WAIT_S
 
     def _read_batches(self) -> None:
-        """Read what has come, but stop in time to close ticks, and as soon as the buffer fills."""
-        records = self._consumer.poll(1, self._wait_s)
+        if first := self._consumer.poll(1, self._wait_s):
+            for record in TURNS.each(self._records_from(first)):
+                batch = from_bytes(record.value() or b"", RoutedBatch)
+                self._dead_letters.add(*self._shard.process(offset_of(record), batch, self._clock.time_ns()))
+
+    def _records_from(self, records: list[Record]) -> Iterator[Record]:
+        """All that has come, but it stops in time to close ticks, and as soon as the buffer fills."""
         read_for_s = _OVERLOADED_READ_FOR_S if self._shard.has_ticks_left else _READ_FOR_S
         until, aligner = self._clock.monotonic() + read_for_s, self._shard.aligner
         was_full = aligner.should_flush
         while records:
-            for record in records:
-                batch = from_bytes(record.value() or b"", RoutedBatch)
-                self._dead_letters.add(*self._shard.process(offset_of(record), batch, self._clock.time_ns()))
+            yield from records
             reads_on = self._clock.monotonic() < until and aligner.should_flush == was_full
             records = self._consumer.poll(2) if reads_on else []
 
     def _observe_end_offsets(self) -> None:
         if (end_offsets := self._context.end_offsets.latest) is not self._end_offsets:
             self._end_offsets = end_offsets
-            self._shard.aligner.watermarks.observe_end_offsets(end_offsets, self._clock.time_ns())
-            if self._snapshots.is_affordable or self._snapshots.is_due:  # as an eviction needs a snapshot
-                self._emit(self._shard.evict_silent())
-            self._metrics.show(end_offsets)
+            with TURNS:
+                self._shard.aligner.watermarks.observe_end_offsets(end_offsets, self._clock.time_ns())
+                if self._snapshots.is_affordable or self._snapshots.is_due:  # as an eviction needs a snapshot
+                    self._emit(self._shard.evict_silent())
+                self._metrics.show(end_offsets)
 
     def _close_ticks(self) -> None:
         aligner, context = self._shard.aligner, self._context
@@ -163,14 +168,19 @@ class ShardTask:
         except KafkaError:
             return
         if (watermarks := aligner.complete()) is not None:
-            began = since = self._clock.monotonic()
+            began = self._clock.monotonic()
 
             def time_used() -> float:
                 return (self._clock.monotonic() - began) / _TRACK_FOR_S
 
-            for output in self._shard.close(watermarks, self._store.spilled, time_used):
+            outputs, since = (
+                self._shard.close(watermarks, self._store.spilled, time_used),
+                self._clock.thread_time(),
+            )
+            # Costly ticks are spent in kernels, which can use another core.
+            for output in outputs if self._shard.has_costly_groups else TURNS.each(outputs):
                 self._emit([output])
-                before, since = since, self._clock.monotonic()
+                before, since = since, self._clock.thread_time()
                 self._metrics.ticked(output, since - before)
 
     def _emit(self, outputs: Iterable[Output]) -> None:
@@ -184,7 +194,8 @@ class ShardTask:
     def _commit(self) -> None:
         """Output, state and position become visible in one step."""
         with COMMIT_SECONDS.time():
-            self._publisher.finish()
+            with TURNS:
+                self._publisher.finish()
             self._dead_letters.finish(self._shard)
             if self._needs_snapshot:
                 self._snapshots.take(self._store.write_snapshot)
