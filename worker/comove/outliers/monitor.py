@@ -1,6 +1,5 @@
 """One group's monitor: what is done in Python, seldom, when the kernel asks for it."""
 
-from functools import lru_cache
 from statistics import median
 from typing import Any
 
@@ -28,7 +27,7 @@ from comove.outliers.records import (
 )
 from comove.outliers.reports import Reporter
 from comove.outliers.rules import LEAST_HOLD
-from comove.series.labels import candidate_labels, known_labels
+from comove.series.labels import known_candidates
 from comove.series.rates import DECLARED_COUNTER, NAMED_COUNTER, counter_hint
 from comove.times import DAY, MILLISECOND
 
@@ -212,7 +211,7 @@ class Monitor:
         """True if any stream has new peers."""
         members, history = self.members, History.of(self.members.arrays)
         rows, present = np.arange(len(members.names)), members.partition
-        values, candidates = history.values(rows), _candidates(tuple(members.label_texts))
+        values, candidates = history.values(rows), known_candidates(tuple(members.label_texts))
         label = peer_groups.choose_label(candidates, members.peer_label, values)
         if candidates and label is None and len(history.ts_ms) <= FIRST_REVIEW:
             self.record["reviewed"] = False  # a label may yet turn out to explain the group
@@ -252,12 +251,6 @@ class Monitor:
         young = healthy & (2 * streams["readings"] < np.median(streams["readings"]))
         young &= streams["readings"] >= LEARNING_READINGS
         return peer_groups.rehome(values, present, young) if young.any() else present
-
-
-@lru_cache(256)
-def _candidates(label_texts: tuple[str, ...]) -> dict[str, Ints]:
-    """A group's streams seldom change, and the other metrics of the same hosts have the same labels."""
-    return candidate_labels(list(map(known_labels, label_texts)))
 
 
 def _are_many(missing: int, total: int) -> bool:

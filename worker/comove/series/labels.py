@@ -62,6 +62,12 @@ def candidate_labels(labels: Sequence[Labels]) -> dict[str, Ints]:
     return dict(useful[:MOST_CANDIDATES])
 
 
+@lru_cache(256)
+def known_candidates(label_texts: tuple[str, ...]) -> Mapping[str, Ints]:
+    """`candidate_labels`, remembered: a group's streams seldom change, and other groups have its hosts."""
+    return candidate_labels(list(map(known_labels, label_texts)))
+
+
 def explaining_label(labels: Sequence[Labels], values: Floats) -> str | None:
     """The label whose values best tell the streams' levels, spreads and movements apart, if any does.
 
@@ -75,15 +81,25 @@ def best_candidate(candidates: Mapping[str, Ints], values: Floats) -> str | None
     if not candidates:
         return None
     means, deviations, movements = standardise(values)
-    features = _ranks(means), _ranks(deviations), movements
-    scores = {key: sum(explained(each, codes) for each in features) for key, codes in candidates.items()}
+    features = _ranks(means, means.argsort()), _ranks(deviations, deviations.argsort()), movements
+    scores = {key: _explained_in_all(features, codes) for key, codes in candidates.items()}
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] >= MIN_EXPLAINED else None
 
 
-def _ranks(numbers: Floats) -> Floats:
+@kernel
+def _ranks(numbers: Floats, order: Ints) -> Floats:
     """A column of ranks, so that one huge stream cannot decide anything. Equal numbers have equal ranks."""
-    return np.where(np.isnan(numbers), np.nan, np.sort(numbers).searchsorted(numbers)).reshape(-1, 1)
+    ranks, rank = np.empty((len(numbers), 1)), 0
+    for place, stream in enumerate(order):
+        rank = rank if numbers[stream] == numbers[order[rank]] else place
+        ranks[stream, 0] = np.nan if np.isnan(numbers[stream]) else rank
+    return ranks
+
+
+@kernel
+def _explained_in_all(features: tuple[Floats, Floats, Floats], codes: Ints) -> float:
+    return explained(features[0], codes) + explained(features[1], codes) + explained(features[2], codes)
 
 
 @kernel

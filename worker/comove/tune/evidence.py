@@ -68,9 +68,8 @@ def _agreement(moves: Floats, span: int) -> tuple[float, float]:
     for shift in range(1, ticks // 2 + 1):
         total = 0.0
         for stream in range(0, count, stride):
-            row, later = moves[stream], moves[stream, shift:]
-            for tick in range(len(later)):
-                total += row[tick] * later[tick]
+            for tick in range(np.uint64(ticks - shift)):
+                total += moves[stream, tick] * moves[stream, tick + np.uint64(shift)]
         redundancy += 2 * (total / probes) ** 2
         if abs(total / probes) >= _FADED:
             span = max(span, 2 * shift)

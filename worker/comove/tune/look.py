@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from comove.arrays import Ints
+from comove.arrays import AnyArray, Floats, Ints
 from comove.config.schema import BY_MOVEMENT
-from comove.series.labels import best_candidate, candidate_labels, known_labels
+from comove.jit import kernel
+from comove.series.labels import best_candidate, known_candidates, known_labels
 from comove.series.steady import flips_by_rounding
 from comove.tune.bands import USUAL_STEP
 from comove.tune.cohorts import LAGS, LONG, Cohort, Past, find_cohorts, thinned
@@ -37,10 +38,10 @@ def look(
     table: StreamTable, samples: int, min_streams: int, within: str | None, last: "Standing", is_counter: bool
 ) -> Look:
     """`within` is what the user has set, if anything."""
-    rows = table.by_name(np.count_nonzero(table.history, axis=0) >= _FEWEST_CHANGES)
+    rows = table.moving_rows(_FEWEST_CHANGES)
     changes = table.changes(rows, samples)
     if is_counter:
-        moves = ~flips_by_rounding(np.sign(changes).cumsum(axis=1, dtype=np.int16))
+        moves = ~flips_by_rounding(np.sign(changes).cumsum(axis=1))
         rows, changes = rows[moves], changes[moves]
     if len(rows) < min_streams:
         return Look(len(rows), BY_MOVEMENT, [], {})
@@ -69,11 +70,21 @@ class Standing(Struct, frozen=True):
 
 def _explaining_label(past: Past, texts: list[str]) -> str | None:
     rows = thinned(np.arange(len(texts)))
-    if not (candidates := candidate_labels([known_labels(texts[row]) for row in rows.tolist()])):
+    if not (candidates := known_candidates(tuple(map(texts.__getitem__, rows.tolist())))):
         return None
-    walked = past.changes[rows].cumsum(axis=1) / USUAL_STEP
-    levels = past.levels[rows, None] + (walked - walked[:, -1:]) * past.steps[rows, None]
-    return best_candidate(candidates, levels)
+    return best_candidate(candidates, _walked(*past.of(rows)))
+
+
+@kernel
+def _walked(changes: AnyArray, levels: Floats, steps: Floats) -> Floats:
+    """The level at each sample, from the fields of a `Past`."""
+    walked = np.empty(changes.shape)
+    for stream in range(len(changes)):
+        to_come = 0
+        for sample in range(changes.shape[1] - 1, -1, -1):
+            walked[stream, sample] = levels[stream] - to_come / USUAL_STEP * steps[stream]
+            to_come += changes[stream, sample]
+    return walked
 
 
 def _by_label(

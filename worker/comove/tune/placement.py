@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from comove.arrays import Ints
+from comove.arrays import AnyArray, Bools, Ints
 from comove.clusters.deltas import Stream
-from comove.series.labels import parse_labels
+from comove.jit import kernel
+from comove.series.labels import known_labels
 from comove.tune.bands import NO_COHORT, SILENT, WITHIN
 from comove.tune.look import Look, Standing
 from comove.tune.streams import HISTORY, StreamTable
@@ -42,27 +43,34 @@ class Placement:
                 stays[cohort.rows] = own == np.bincount(known).argmax()
 
         # The look cannot have judged a stream that has only a little of the history.
-        is_unjudged = (rows["steps"] < min(samples, HISTORY) // 4) & (rows["cohort"] == NO_COHORT)
-        unjudged = np.flatnonzero(is_unjudged[: len(self._table.names)])
-        self._place_by_label(unjudged.tolist())
-        stays[unjudged] = (before[unjudged] != NO_COHORT) & (rows["cohort"][unjudged] != NO_COHORT)
-
-        bands = np.where((rows["tick"] == tick) & (rows["steps"] > 0), WITHIN, SILENT)
-        rows["band"][~stays] = rows["verdict"][~stays] = bands[~stays]
-        rows["age"][~stays] = 0
+        if self.standing.by_value:
+            is_unjudged = (rows["steps"] < min(samples, HISTORY) // 4) & (rows["cohort"] == NO_COHORT)
+            unjudged = is_unjudged[: len(self._table.names)].nonzero()[0]
+            self._place_by_label(unjudged.tolist())
+            stays[unjudged] = (before[unjudged] != NO_COHORT) & (rows["cohort"][unjudged] != NO_COHORT)
+        _start_again(rows, stays, tick)
         self.list_members()
 
     def list_members(self) -> None:
         """Call this when the table's rows have moved."""
         cohort = self._table.rows["cohort"]
-        rows = np.flatnonzero(cohort != NO_COHORT)
+        rows = (cohort != NO_COHORT).nonzero()[0]
         self.members: Ints = rows[cohort[rows].argsort(kind="stable")]
         streams = tuple(map(self._table.names.__getitem__, self.members.tolist()))
         self.streams = streams if streams != self.streams else self.streams  # the same object while it fits
-        self.bounds: Ints = np.concatenate([[0], np.bincount(cohort[rows]).cumsum()])
+        self.bounds: Ints = np.bincount(cohort[rows] + 1, minlength=1).cumsum()
 
     def _place_by_label(self, rows: Iterable[int]) -> None:
         table, standing = self._table, self.standing
-        for row in rows if standing.by_value else ():
-            value = parse_labels(table.label_text(row)).get(standing.within, "")
+        for row in rows:
+            value = known_labels(table.label_text(row)).get(standing.within, "")
             table.rows["cohort"][row] = standing.by_value.get(value, NO_COHORT)
+
+
+@kernel
+def _start_again(rows: AnyArray, stays: Bools, tick: int) -> None:
+    """The streams that have new companions lose their models and bands."""
+    for row, own in enumerate(rows):
+        if not stays[row]:
+            own["band"] = own["verdict"] = WITHIN if own["tick"] == tick and own["steps"] > 0 else SILENT
+            own["age"] = 0

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from comove.arrays import AnyArray, Bools, Floats, Ints
+from comove.arrays import AnyArray, Floats, Ints
 from comove.clusters.deltas import Stream
+from comove.jit import kernel
 from comove.tune.bands import NEVER, NO_COHORT, STREAM
 
 HISTORY = 256  # samples
@@ -76,14 +77,15 @@ class StreamTable:
     def label_text(self, row: int) -> str:
         return self.labels[row] or str(self.names[row])
 
-    def by_name(self, wanted: Bools) -> Ints:
-        return np.array(sorted(np.flatnonzero(wanted).tolist(), key=self.names.__getitem__), np.int64)
+    def moving_rows(self, fewest_changes: int) -> Ints:
+        """The rows that have at least so many changes in the history, in order of name."""
+        rows = (_count_changes(self.history) >= fewest_changes).nonzero()[0].tolist()
+        return np.array(sorted(rows, key=self.names.__getitem__), np.int64)
 
     def changes(self, rows: Ints, samples: int) -> AnyArray:
         """The history of these rows (streams x samples), oldest first, after so many samples."""
         unsettled = _UNSETTLED if samples >= 4 * _UNSETTLED else 0
-        order = np.arange(max(samples - HISTORY, unsettled), samples) % HISTORY
-        return np.ascontiguousarray(self.history[order].take(rows, axis=1).T)
+        return _changes(self.history, rows, max(samples - HISTORY, unsettled), samples)
 
     def forget_silent(self, before_sample: int) -> None:
         kept = self.rows["sample"] >= max(before_sample, 0)
@@ -123,6 +125,24 @@ class StreamTable:
         self.rows = rows
         self.history = np.concatenate([self.history, np.zeros((HISTORY, count), np.int8)], axis=1)
         self.recent = np.concatenate([self.recent, np.full((len(self.recent), count), np.nan)], axis=1)
+
+
+@kernel
+def _count_changes(history: AnyArray) -> Ints:
+    counts = np.zeros(history.shape[1], np.int64)
+    for sample in range(len(history)):
+        for row in range(len(counts)):
+            counts[row] += history[sample, row] != 0
+    return counts
+
+
+@kernel
+def _changes(history: AnyArray, rows: Ints, first: int, end: int) -> AnyArray:
+    changes = np.empty((len(rows), end - first), np.int8)
+    for line, row in enumerate(rows):
+        for sample in range(first, end):
+            changes[line, sample - first] = history[sample % HISTORY, row]
+    return changes
 
 
 def columns_of(records: AnyArray) -> dict[str, bytes]:
