@@ -43,6 +43,7 @@ _GROUP, _SEQ, _TS, _ID, _START, _END, _TICKS, _SIZE, _STREAMS, _CLOSE = map(
 _PHRASES = np.frombuffer(b"".join(_phrases), np.uint8)
 _PHRASE_BOUNDS = np.cumsum([0, *map(len, _phrases)])
 _MOST_FIXED_BYTES = 512  # of one message, without its names
+_ALWAYS_KEPT_BYTES, _MOST_KEPT_BYTES = 2**16, 2**23  # of a buffer, for the next lines
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _COMMA, _BRACKET, _MINUS, _ZERO, _NEWLINE = b",]-0\n"
@@ -140,11 +141,16 @@ def write_born_ids(deltas: AnyArray, out: Lines) -> None:
             text[out.length - 1] = _NEWLINE
 
 
+def unload_lines(lines: Lines) -> bytes:
+    """Take the text out."""
+    return _unload(lines).tobytes()
+
+
 @kernel
-def unload_lines(lines: Lines) -> Bytes:
-    """Take the text out, along with its memory."""
-    text = lines.text[: lines.length]
-    lines.text, lines.length = np.empty(0, np.uint8), 0
+def _unload(lines: Lines) -> Bytes:
+    text, lines.length = lines.text[: lines.length], 0
+    if len(lines.text) > max(_ALWAYS_KEPT_BYTES, min(4 * len(text), _MOST_KEPT_BYTES)):
+        lines.text = np.empty(0, np.uint8)
     return text
 
 
@@ -156,7 +162,7 @@ def _reserve(out: Lines, size: int) -> None:
 
 @kernel
 def _lengthen(out: Lines, size: int) -> None:
-    out.text = with_room(out.text, out.length, size)
+    out.text = with_room(out.text, out.length, max(size, out.length))
 
 
 @subkernel

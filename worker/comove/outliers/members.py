@@ -73,8 +73,9 @@ class Members:
         if len(new := _newcomers(rows, readings)):
             columns = sorted(new.tolist(), key=listed.__getitem__)
             texts = header.labels or listed
-            self.add([listed[at] for at in columns], [texts[at] for at in columns], readings[columns])
-            rows = self.find(listed)
+            rows[columns] = np.arange(len(columns)) + len(self.names)
+            moved = self.add([listed[at] for at in columns], [texts[at] for at in columns], readings[columns])
+            rows = np.append(moved, -1)[rows]
         self.header = header
         self._point_at(rows)
         if header.labels is not None:
@@ -110,7 +111,8 @@ class Members:
             positions, partition = np.unique(self.partition[kept], return_inverse=True)
             self._arrange(kept, partition, self.arrays.peer_groups[positions])
 
-    def add(self, names: list[str], label_texts: list[str], readings: Floats) -> None:
+    def add(self, names: list[str], label_texts: list[str], readings: Floats) -> Ints:
+        """Returns the row that each stream now has: the former ones in their old order, and then these."""
         peer_groups, count = self.arrays.peer_groups, len(self.names)
         positions = self._place(label_texts, readings)
         if len(peer_groups) in positions:
@@ -120,7 +122,7 @@ class Members:
             peer_groups["id"][-1] = self._new_id()
         partition = np.concatenate([self.partition, positions])
         self.names, self.label_texts = self.names + names, self.label_texts + label_texts
-        self._arrange(np.arange(count + len(names)), partition, peer_groups)
+        return self._arrange(np.arange(count + len(names)), partition, peer_groups).argsort(kind="stable")
 
     def _place(self, label_texts: list[str], readings: Floats) -> Ints:
         """The position of each new stream's peer group. The position after the last stands for a new one."""
@@ -139,8 +141,8 @@ class Members:
         )
         return nearest
 
-    def _arrange(self, rows: Ints, partition: Ints, peer_groups: AnyArray) -> None:
-        """Keep these rows, sorted into these peer groups. A row past the arrays' end is a new stream."""
+    def _arrange(self, rows: Ints, partition: Ints, peer_groups: AnyArray) -> Ints:
+        """Keep these rows, and return them as sorted into peer groups. One past the end is a new stream."""
         old, rows = self.arrays, rows[partition.argsort(kind="stable")]
         streams = np.zeros(len(rows), STREAM)
         history = _move_rows(old.streams, old.history, rows, streams)
@@ -150,6 +152,7 @@ class Members:
         self.set_names([self.names[row] for row in order], [self.label_texts[row] for row in order])
         if self.header is not None:
             self._point_at(self.find(cast(Sequence[str], self.header.streams)))
+        return rows
 
     def set_names(self, names: list[str], label_texts: list[str]) -> None:
         self.names, self.label_texts = names, label_texts
@@ -187,10 +190,13 @@ def _move_rows(old_streams: AnyArray, old_history: AnyArray, rows: Ints, streams
             streams[row].column, streams[row].cleared_ms, streams[row].value = UNLISTED, NO_TIME, np.nan
     history = np.empty((len(old_history), len(rows), 2), np.float32)
     for slot in range(len(history)):
-        for row in range(len(rows)):
-            for which in range(2):
-                is_known = rows[row] < len(old_streams)
-                history[slot, row, which] = old_history[slot, rows[row], which] if is_known else np.nan
+        for at in range(len(rows)):
+            old = np.uint64(rows[at])
+            if rows[at] < len(old_streams):
+                history[slot, at, 0] = old_history[slot, old, 0]
+                history[slot, at, 1] = old_history[slot, old, 1]
+            else:
+                history[slot, at, 0] = history[slot, at, 1] = np.nan
     return history
 
 

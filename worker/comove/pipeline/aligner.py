@@ -24,6 +24,7 @@ from comove.pipeline.watermarks import Watermarks
 from comove.times import FOREVER, NEVER, SECOND, format_duration
 
 MAX_BUFFERED = 1_000_000  # readings in memory, of 24 bytes each; further batches are spilled
+_TICKS_AT_ONCE = 16  # of each group, over which its share of a batch's cost is spread
 _GAPS_PER_NAME = 8  # missing values in slices that pay for numbering one stream anew
 _ROWS_PER_NAME = 16  # readings in memory that take as long to renumber as one stream
 _FEW_NAMES = 1_000
@@ -104,8 +105,9 @@ class Aligner:
 
     @property
     def should_flush(self) -> bool:
-        """Whether it is time to close ticks, so that no batch need be spilled."""
-        return len(self.buffer.table) >= self._max_buffered // 4
+        """Whether it is time to close ticks: enough wait to be worth it, or batches would soon be spilled."""
+        enough = max(self._max_buffered // 10, _TICKS_AT_ONCE * self.group_index.stream_count)
+        return len(self.buffer.table) >= min(enough, self._max_buffered // 4)
 
     def add(
         self,

@@ -71,5 +71,5 @@ class Slots:
 
 def unload_pairs(clusters: Lines) -> list[tuple[bytes, bytes]]:
     """Take out what `write_clusters` has written."""
-    lines = iter(unload_lines(clusters).tobytes().split(b"\n"))
+    lines = iter(unload_lines(clusters).split(b"\n"))
     return list(zip(lines, lines, strict=False))

@@ -158,13 +158,13 @@ class Tracking:
         output = Output(positions, outcomes, families=self._family_messages(), settings=self._news)
         self._news = []
         if buffers.counts.any():
-            output.deltas = unload_lines(buffers.deltas).tobytes()
+            output.deltas = unload_lines(buffers.deltas)
             output.counts = dict(zip(TYPES, buffers.counts.tolist(), strict=True))
             buffers.counts[:] = 0
         if self._wanted.clusters and output.deltas:
             output.keys = list(map(self._slots.keys.__getitem__, slots.repeat(outcomes["deltas"]).tolist()))
             output.born, output.settled = (
-                unload_lines(buffers.born).tobytes().split(),
+                unload_lines(buffers.born).split(),
                 unload_pairs(buffers.settled),
             )
             self._slots.changed.update(slots[outcomes["deltas"] > 0].tolist())

@@ -22,6 +22,7 @@ _MOST_BACKOFF_MS = 1_000  # between attempts to reconnect, unless the user's lea
 _CONSUMER_DEFAULTS = {
     "fetch.queue.backoff.ms": 5,  # the usual 1000 starves a consumer that keeps up
     "queued.max.messages.kbytes": 16_384,
+    "queued.min.messages": 30_000,  # each takes some 500 bytes besides its own
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 1_000,
     "topic.metadata.refresh.interval.ms": 5_000,  # added partitions hold up ticks until they are read
