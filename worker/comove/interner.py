@@ -1,6 +1,6 @@
 """Numbers for names, so that arrays can refer to them."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from itertools import filterfalse, repeat
 from typing import Generic, TypeVar
 
@@ -24,7 +24,7 @@ class Interner(Generic[Name]):
     def __init__(self, names: Iterable[Name] = ()) -> None:
         self.names: list[Name] = []
         self.numbers: dict[Name, int] = {}
-        self._add(names)
+        self.add(dict.fromkeys(names))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -34,7 +34,7 @@ class Interner(Generic[Name]):
         try:
             return np.fromiter(map(self.numbers.__getitem__, names), np.int32, len(names))
         except KeyError:
-            self._add(names)
+            self.add(dict.fromkeys(filterfalse(self.numbers.__contains__, names)))
             return self.intern(names)
 
     def find(self, names: Sequence[Name]) -> Indices:
@@ -44,7 +44,12 @@ class Interner(Generic[Name]):
     def names_of(self, numbers: AnyArray) -> list[Name]:
         return list(map(self.names.__getitem__, numbers.tolist()))
 
-    def _add(self, names: Iterable[Name]) -> None:
-        new = dict.fromkeys(filterfalse(self.numbers.__contains__, names))
+    def add(self, new: Collection[Name]) -> None:
+        """Number distinct names, none of which has a number."""
         self.numbers.update(zip(new, range(len(self.names), len(self.names) + len(new)), strict=True))
         self.names += new
+
+
+def name_array(names: Sequence[Hashable]) -> AnyArray:
+    """An array of the names themselves, so that many can be picked at once."""
+    return np.fromiter(names, object, len(names))

@@ -9,7 +9,7 @@ import numpy as np
 from comove.arrays import AnyArray, Bools, Columns, Indices
 from comove.clusters.deltas import Stream
 from comove.errors import InputError
-from comove.interner import UNKNOWN, Interner
+from comove.interner import UNKNOWN, Interner, name_array
 
 ABSENT = UNKNOWN
 
@@ -18,8 +18,9 @@ class StreamIndex:
     """Columns are in order of name, so nothing depends on the order in which streams were first seen."""
 
     def __init__(self, names: Sequence[Stream] = ()) -> None:
-        self.names = np.fromiter(names, object, len(names))
-        self._columns = Interner(names)
+        """`names` are distinct."""
+        self.names, self._columns = name_array(names), Interner[Stream]()
+        self._columns.add(names)
 
     def __len__(self) -> int:
         return len(self.names)

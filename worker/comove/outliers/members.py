@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import repeat
 from typing import cast
 
 import numpy as np
 
 from comove.arrays import AnyArray, Floats, Indices, Ints
 from comove.clusters.slices import SliceHeader
+from comove.interner import Interner, name_array
 from comove.jit import kernel
 from comove.outliers.records import (
     GROUP,
@@ -23,6 +23,7 @@ from comove.outliers.records import (
 from comove.series.labels import Labels, known_labels
 
 SPARSE = len(STRIDES) * SPARSE_SLOTS
+NO_ROW = -1
 SAME_PEERS = 0.7  # a peer group that shares less than this of its members with its former self starts afresh
 
 
@@ -30,12 +31,14 @@ class Members:
     """A stream has a row from its first value on, so being absent and being NaN are the same thing.
 
     Any change replaces `arrays`. Rows are in order of peer group, and otherwise of arrival and name.
+    A large group may gain a stream at every tick, so that must not take a step of Python for each member.
     """
 
     def __init__(self, window: int) -> None:
-        self.names: list[str] = []
-        self.label_texts: list[str] = []
-        self.rows: dict[str, int] = {}
+        self.names = self.label_texts = name_array(())
+        self._numbers = Interner[str]()  # a stream keeps its number when it moves to another row
+        self._row_of_number = np.full(1, NO_ROW)  # the last entry is for a name that has no number
+        self._row_of_column = np.empty(0, np.int64)  # for each stream of `header`
         self.peer_label: str | None = None
         """The label whose values make the peer groups, if one does."""
         self.label_values: dict[int, str] = {}
@@ -66,22 +69,36 @@ class Members:
     def labels(self, row: int) -> Labels:
         return known_labels(self.label_texts[row])
 
+    def find(self, names: Sequence[str]) -> Ints:
+        """Each stream's row, or NO_ROW."""
+        return self._row_of_number[self._numbers.find(names)]
+
+    def row_of(self, name: str) -> int:
+        return int(self._row_of_number[self._numbers.numbers[name]])
+
     def bind(self, header: SliceHeader, readings: Floats) -> None:
         """Get ready for slices with this header, the first of which has these `readings`."""
         listed = cast(Sequence[str], header.streams)
-        self.header, rows = None, self.find(listed)
-        if len(new := _newcomers(rows, readings)):
-            columns = sorted(new.tolist(), key=listed.__getitem__)
-            texts = header.labels or listed
-            rows[columns] = np.arange(len(columns)) + len(self.names)
-            moved = self.add([listed[at] for at in columns], [texts[at] for at in columns], readings[columns])
-            rows = np.append(moved, -1)[rows]
-        self.header = header
-        self._point_at(rows)
-        if header.labels is not None:
-            for row, text in zip(rows.tolist(), header.labels, strict=True):
-                if row >= 0:
-                    self.label_texts[row] = text
+        if header is not self.header:
+            self._take_header(header)
+        if len(new := _newcomers(self._row_of_column, readings)):
+            columns, texts = sorted(new.tolist(), key=listed.__getitem__), header.labels or listed
+            self._row_of_column[columns] = np.arange(len(columns)) + len(self.names)
+            self._add([listed[at] for at in columns], [texts[at] for at in columns], readings[columns])
+        else:
+            strangers = _set_columns(self.arrays.streams, self._row_of_column)
+            self.arrays = MonitorArrays(*self.arrays[:-1], strangers)
+
+    def _take_header(self, header: SliceHeader) -> None:
+        """A new header is mostly the last one with more streams, and then only those are looked up."""
+        listed, before = cast(Sequence[str], header.streams), self.header.streams if self.header else ()
+        if before and listed[: len(before)] == before:
+            rows = np.concatenate([self._row_of_column, self.find(listed[len(before) :])])
+        else:
+            rows = self.find(listed)
+        if header.labels is not None and len(self.names):
+            self.label_texts[rows[rows != NO_ROW]] = name_array(header.labels)[rows != NO_ROW]
+        self.header, self._row_of_column = header, rows
 
     def regroup(self, partition: Ints, ids: dict[int, int]) -> dict[int, int]:
         """Adopt a partition, some of whose parts keep a former id. Return the id of every part.
@@ -110,9 +127,18 @@ class Members:
             kept = np.flatnonzero(readings)
             positions, partition = np.unique(self.partition[kept], return_inverse=True)
             self._arrange(kept, partition, self.arrays.peer_groups[positions])
+            self.set_names(self.names.tolist(), self.label_texts.tolist())
 
-    def add(self, names: list[str], label_texts: list[str], readings: Floats) -> Ints:
-        """Returns the row that each stream now has: the former ones in their old order, and then these."""
+    def set_names(self, names: list[str], label_texts: list[str]) -> None:
+        """Name the rows that `arrays` has."""
+        self.names, self.label_texts, self._numbers = (
+            name_array(names),
+            name_array(label_texts),
+            Interner(names),
+        )
+        self._row_of_number = np.append(np.arange(len(names)), NO_ROW)
+
+    def _add(self, names: list[str], label_texts: list[str], readings: Floats) -> None:
         peer_groups, count = self.arrays.peer_groups, len(self.names)
         positions = self._place(label_texts, readings)
         if len(peer_groups) in positions:
@@ -121,8 +147,12 @@ class Members:
             )
             peer_groups["id"][-1] = self._new_id()
         partition = np.concatenate([self.partition, positions])
-        self.names, self.label_texts = self.names + names, self.label_texts + label_texts
-        return self._arrange(np.arange(count + len(names)), partition, peer_groups).argsort(kind="stable")
+        self.names = np.concatenate([self.names, name_array(names)])
+        self.label_texts = np.concatenate([self.label_texts, name_array(label_texts)])
+        self._numbers.add(names)
+        rows = np.arange(count + len(names))
+        self._row_of_number = np.concatenate([self._row_of_number[:-1], rows[count:], [NO_ROW]])
+        self._arrange(rows, partition, peer_groups)
 
     def _place(self, label_texts: list[str], readings: Floats) -> Ints:
         """The position of each new stream's peer group. The position after the last stands for a new one."""
@@ -141,29 +171,18 @@ class Members:
         )
         return nearest
 
-    def _arrange(self, rows: Ints, partition: Ints, peer_groups: AnyArray) -> Ints:
-        """Keep these rows, and return them as sorted into peer groups. One past the end is a new stream."""
+    def _arrange(self, rows: Ints, partition: Ints, peer_groups: AnyArray) -> None:
+        """Keep these rows, sorted into these peer groups. A row past the arrays' end is a new stream."""
         old, rows = self.arrays, rows[partition.argsort(kind="stable")]
         streams = np.zeros(len(rows), STREAM)
         history = _move_rows(old.streams, old.history, rows, streams)
         peer_groups["end"] = np.bincount(partition, minlength=len(peer_groups)).cumsum()
-        self.arrays = MonitorArrays(old.group, peer_groups, streams, history, old.history_ms, old.strangers)
-        order = rows.tolist()
-        self.set_names([self.names[row] for row in order], [self.label_texts[row] for row in order])
-        if self.header is not None:
-            self._point_at(self.find(cast(Sequence[str], self.header.streams)))
-        return rows
-
-    def set_names(self, names: list[str], label_texts: list[str]) -> None:
-        self.names, self.label_texts = names, label_texts
-        self.rows = dict(zip(names, range(len(names)), strict=True))
-
-    def find(self, names: Sequence[str]) -> Ints:
-        return np.fromiter(map(self.rows.get, names, repeat(-1)), np.int64, len(names))
-
-    def _point_at(self, rows: Ints) -> None:
-        """Give each stream its column, from the row of each column."""
-        self.arrays = MonitorArrays(*self.arrays[:-1], _set_columns(self.arrays.streams, rows))
+        new_row = np.full(len(self.names) + 1, NO_ROW)
+        new_row[rows] = np.arange(len(rows))
+        self.names, self.label_texts = self.names[rows], self.label_texts[rows]
+        self._row_of_number, self._row_of_column = new_row[self._row_of_number], new_row[self._row_of_column]
+        strangers = _set_columns(streams, self._row_of_column)
+        self.arrays = MonitorArrays(old.group, peer_groups, streams, history, old.history_ms, strangers)
 
     def _new_id(self) -> int:
         self.next_id += 1

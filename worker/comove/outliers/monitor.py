@@ -79,7 +79,7 @@ class Monitor:
 
     def latest(self, stream: str) -> tuple[float, float]:
         """A stream's value at the latest tick, and the expected value. Either is NaN if it is not known."""
-        record = self.members.arrays.streams[self.members.rows[stream]]
+        record = self.members.arrays.streams[self.members.row_of(stream)]
         return np.nan if record["waited"] else float(record["value"]), float(record["expected"])
 
     def why_unjudged(self) -> str | None:
@@ -168,7 +168,7 @@ class Monitor:
                 rows, is_grave = np.union1d(rows, self._still_missing(former)), True
         streams["alert"][rows] = VANISHED
         alert = reporter.vanished(rows, total, since, "warning" if is_grave else "info")
-        self.vanishing = Vanishing(alert, [self.members.names[row] for row in rows.tolist()])
+        self.vanishing = Vanishing(alert, self.members.names[rows].tolist())
         return [reporter.replaced(former.alert), alert] if former else [alert]
 
     def _end_vanishing(self, reporter: Reporter) -> list[GroupAlert]:
@@ -211,7 +211,7 @@ class Monitor:
         """True if any stream has new peers."""
         members, history = self.members, History.of(self.members.arrays)
         rows, present = np.arange(len(members.names)), members.partition
-        values, candidates = history.values(rows), known_candidates(tuple(members.label_texts))
+        values, candidates = history.values(rows), known_candidates(tuple(members.label_texts.tolist()))
         label = peer_groups.choose_label(candidates, members.peer_label, values)
         if candidates and label is None and len(history.ts_ms) <= FIRST_REVIEW:
             self.record["reviewed"] = False  # a label may yet turn out to explain the group

@@ -99,7 +99,7 @@ class Reporter:
     def resolved(self, fired: Alert, event: int) -> Alert:
         story = "is reporting again" if fired.kind == "silent" else "is back in line with its peers"
         story = {ACCEPTED: "has settled at a new normal", FORGOTTEN: "has been forgotten"}.get(event, story)
-        row = self._members.rows[fired.stream]
+        row = self._members.row_of(fired.stream)
         value, expected, score = self._reading(row)
         picture = fired.picture
         if len(self._history.ts_ms):
@@ -135,7 +135,7 @@ class Reporter:
             severity=severity,
             missing=len(rows),
             total=total,
-            streams=sorted(members.names[row] for row in rows.tolist())[:MISSING_NAMES],
+            streams=sorted(members.names[rows].tolist())[:MISSING_NAMES],
             labels=labels,
             summary=f"{len(rows)} of {total} streams have been silent since {self._moment(since)}"
             + (which and f", all with{which}"),
@@ -156,7 +156,7 @@ class Reporter:
         members, clusters, window = self._members, [], min(window, MODEL_TICKS)
         history = self._history._replace(slots=self._history.slots[-window:])
         ids = members.arrays.peer_groups["id"].tolist()
-        longest = len(json.encode(max(members.names, key=len)))
+        longest = len(json.encode(max(members.names.tolist(), key=len)))
         listed = min(MOST_MEMBERS, MODEL_NAME_BYTES // longest // min(len(ids), MODEL_PEER_GROUPS))
         for position in sorted(range(len(ids)), key=ids.__getitem__)[:MODEL_PEER_GROUPS]:
             rows = members.rows_of(position)
@@ -164,7 +164,7 @@ class Reporter:
             cluster = PeerGroup(
                 id=ids[position],
                 size=len(rows),
-                members=sorted(members.names[rows[0] : rows[-1] + 1])[:listed],
+                members=sorted(members.names[rows].tolist())[:listed],
                 mixing=round(len(rows) / len(members.names), 4),
                 variance=_rounded(variance, variance),
                 centre=centre.tolist(),
@@ -190,7 +190,7 @@ class Reporter:
         if position not in self._peer_groups:
             members = self._members
             reporting, in_line = _in_line(members.arrays.streams, members.rows_of(position))
-            names = [members.names[row] for row in in_line[:PEER_NAMES].tolist()]
+            names = members.names[in_line[:PEER_NAMES]].tolist()
             self._peer_groups[position] = _Peers(reporting, in_line, names, {})
         return self._peer_groups[position]
 

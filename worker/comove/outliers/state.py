@@ -36,9 +36,10 @@ class MonitorState(Struct, frozen=True, kw_only=True):
 
 def save(monitor: Monitor) -> MonitorState:
     members, arrays = monitor.members, monitor.members.arrays
+    names, label_texts = members.names.tolist(), members.label_texts.tolist()
     return MonitorState(
-        names=members.names,
-        label_texts=None if members.label_texts == members.names else list(members.label_texts),
+        names=names,
+        label_texts=None if label_texts == names else label_texts,
         group=_columns(arrays.group),
         peer_groups=_columns(arrays.peer_groups),
         streams=_columns(arrays.streams),
@@ -63,7 +64,7 @@ def load(group: str, config: OutlierConfig, state: MonitorState) -> Monitor:
         members.arrays = _arrays(state, config.window)
     except (KeyError, ValueError) as error:
         raise StateError(f"the outlier state of {group!r} is damaged: {error}") from error
-    members.set_names(list(state.names), list(state.label_texts or state.names))
+    members.set_names(state.names, state.label_texts or state.names)
     members.peer_label, members.label_values, members.next_id = (
         state.peer_label,
         state.label_values,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from comove.clusters.slices import Slice
+from comove.clusters.slices import Slice, SliceHeader
 from comove.config.schema import OutlierConfig
 from comove.errors import StateError
 from comove.outliers.baseline import LEARNING_READINGS
@@ -49,12 +49,12 @@ def upgrade(group: str, config: OutlierConfig, state: WindowState) -> Monitor:
         monitors.push(group, Slice(ts, state.names, readings))
 
     members = monitor.members
-    if absent := sorted(state.episodes.keys() - members.rows.keys()):
-        members.add(absent, absent, np.zeros(len(absent)))
+    if absent := sorted(state.episodes.keys() - set(members.names)):
+        members.bind(SliceHeader(group, absent), np.zeros(len(absent)))
     members.arrays.streams["alert"], monitor.alerts, monitor.vanishing = NO_ALERT, {}, None
     monitor.model_tick, partition = -1, members.partition
     for name, episode in sorted(state.episodes.items()):
-        row = members.rows[name]
+        row = members.row_of(name)
         stream = members.arrays.streams[row]
         _resume(stream, members.arrays.peer_groups[partition[row]], episode)
         stream["fired_ms"] = stream["last_far_ms"] = monitor.record["ts_ms"]
