@@ -91,8 +91,8 @@ def caught_up(processes, readings):
         assert worker.running and sidecar.running, worker.log + sidecar.log
         if (
             sum(map(processor_seconds, processes)) - before.sum() < QUIET_SHARE * QUIET_S * len(processes)
-            and worker.metric("comove_readings_total") == readings
             and worker.metric("comove_slice_values_total") >= (1 - OPEN_SHARE) * readings
+            and worker.metric("comove_readings_total") == readings
             and not sidecar.metric("comove_input_lag_records")
         ):
             return before
