@@ -14,6 +14,7 @@ import numpy as np
 
 from comove.arrays import AnyArray, Floats, Ints
 from comove.jit import kernel, subkernel
+from comove.selection import median
 from comove.series.rates import FALL, RESET, RISE, behaves_as_counter, rate, step_kind
 from comove.series.steady import ROUNDING
 
@@ -92,7 +93,27 @@ _EXIT_MEMBERS, _LONGEST_EXIT_PERIOD = 64, 8
 
 
 @kernel
-def record_sample(
+def record(
+    group_row: AnyArray,
+    streams: AnyArray,
+    history: AnyArray,
+    rows: Ints,
+    values: Floats,
+    ts_ms: int,
+    tick: int,
+    stride: int,
+    sees_every_tick: bool,
+) -> bool:
+    """Take a slice, whose streams are at `rows`. Returns whether the group's `is_counter` changed."""
+    sample, changes = tick // stride, history[tick // stride % len(history)]
+    if tick % stride == 0:
+        changes.fill(0)
+    _record_sample(group_row, streams, rows, values, sample, ts_ms, changes)
+    return sees_every_tick and _record_tick(group_row, streams, rows, values, tick, ts_ms)
+
+
+@subkernel
+def _record_sample(
     group_row: AnyArray,
     streams: AnyArray,
     rows: Ints,
@@ -101,10 +122,7 @@ def record_sample(
     ts_ms: int,
     changes: AnyArray,
 ) -> None:
-    """Write to `changes` how each stream has changed since its last sample, unless it has this one already.
-
-    The slice's streams are at `rows`, both in `streams` and in `changes`.
-    """
+    """Write to `changes` how each stream has changed since its last sample, unless it has this one."""
     for i in range(len(values)):
         value, own = values[i], streams[rows[i]]
         if own["sample"] == sample or not abs(value) < np.inf:
@@ -122,8 +140,8 @@ def record_sample(
         own["sample"], own["sampled"], own["sampled_ms"] = sample, value, ts_ms
 
 
-@kernel
-def record_tick(
+@subkernel
+def _record_tick(
     group_row: AnyArray, streams: AnyArray, rows: Ints, values: Floats, tick: int, ts_ms: int
 ) -> bool:
     """Work out the signal of each stream of a slice, and count its kind of step and its gap.
@@ -201,7 +219,7 @@ def _judge_cohort(group_row: AnyArray, streams: AnyArray, members: Ints, tick: i
         if own["age"] and _has_signal(streams, row, tick):
             scratch[count] = (own["signal"] - own["baseline"]) / own["gain"]
             count += 1
-    curve = _median(scratch, count)
+    curve = median(scratch, count) if count else 0.0
 
     count = 0
     for row in members:
@@ -209,7 +227,8 @@ def _judge_cohort(group_row: AnyArray, streams: AnyArray, members: Ints, tick: i
         if own["age"] and _has_signal(streams, row, tick):
             scratch[count] = abs(own["signal"] - own["baseline"] - own["gain"] * curve) / own["noise"]
             count += 1
-    unrest = max(_median(scratch, count) / _USUAL_MEDIAN, 1.0)  # follows the noise from one tick to the next
+    # It follows the noise from one tick to the next.
+    unrest = max(median(scratch, count) / _USUAL_MEDIAN, 1.0) if count else 1.0
     may_enter = tick % min(max(size // _ENTRY_MEMBERS, 1), _LONGEST_ENTRY_PERIOD) == 0
     may_exit = tick % min(max(size // _EXIT_MEMBERS, 1), _LONGEST_EXIT_PERIOD) == 0
 
@@ -281,26 +300,3 @@ def _learn(group_row: AnyArray, streams: AnyArray, row: int, curve: float, error
     own["gain"] = min(max(gain, step / _GAIN_RANGE), step * _GAIN_RANGE)
     noise = own["noise"] + (_DEVIATION * abs(error) - own["noise"]) / min(own["age"] + _WARM_UP, memory)
     own["noise"] = max(noise, _LEAST_NOISE * step)
-
-
-@subkernel
-def _median(values: Floats, count: int) -> float:
-    """Of the first `count` values, which it reorders by Hoare's selection. It is 0 if there are none."""
-    if not count:
-        return 0.0
-    middle, low, high = count // 2, 0, count - 1
-    while low < high:
-        pivot, i, j = values[middle], low, high
-        while i <= j:
-            while values[i] < pivot:
-                i += 1
-            while pivot < values[j]:
-                j -= 1
-            if i <= j:
-                values[i], values[j] = values[j], values[i]
-                i, j = i + 1, j - 1
-        low, high = i if j < middle else low, j if middle < i else high
-    below = values[middle] if count % 2 else values[0]
-    for i in range(middle):
-        below = max(below, values[i])
-    return float((below + values[middle]) / 2)

@@ -17,6 +17,7 @@ HISTORY = 256  # samples
 # long lags would pass for a common curve.
 _UNSETTLED = 16
 _UNKNOWN = -1
+_NO_ROWS = range(0)
 
 
 class StreamsState(Struct):
@@ -45,9 +46,10 @@ class StreamTable:
 
     def register(self, listed: Sequence[Stream], labels: Sequence[str] | None) -> range:
         """Find the rows of a slice's streams, and return those that are new."""
-        known = len(self.names)
         if listed is self._listed or listed == self._listed:
-            return range(0)
+            self._listed = listed
+            return _NO_ROWS
+        known = len(self.names)
         rows = np.fromiter(map(self._row_of.get, listed, repeat(_UNKNOWN)), np.int64, len(listed))
         for at in np.flatnonzero(rows == _UNKNOWN).tolist():
             rows[at] = self._row_of[listed[at]] = len(self.names)

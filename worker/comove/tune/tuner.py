@@ -16,7 +16,7 @@ from comove.clusters.deltas import Stream
 from comove.clusters.slices import Slice
 from comove.config.schema import ClusterConfig, TunedCompare, TuningConfig
 from comove.series.rates import DECLARED_COUNTER, DECLARED_OTHER, counter_hint
-from comove.tune.bands import GROUP, PREPARED, assign_bands, record_sample, record_tick
+from comove.tune.bands import GROUP, PREPARED, assign_bands, record
 from comove.tune.look import Look, Standing, look
 from comove.tune.messages import Settings, Status
 from comove.tune.placement import Placement
@@ -92,9 +92,7 @@ class Tuner:
             return None
         if not tick:
             self._open_round(new)
-        if not ticks_into_sample:
-            self._table.history[sample % HISTORY] = 0
-        self._record(new, tick, sample)
+        self._record(new, tick)
         if schedule.ticks > 0 and sample + 1 == schedule.next_look:
             self._look(new)
 
@@ -137,17 +135,15 @@ class Tuner:
             streams = int(np.count_nonzero(np.isfinite(new.values)))
             self.settings = self.news = structs.replace(self.settings, ts=new.ts, streams=streams)
 
-    def _record(self, new: Slice, tick: int, sample: int) -> None:
-        group, table = self._group, self._table
+    def _record(self, new: Slice, tick: int) -> None:
+        table, stride = self._table, self._schedule.stride
         if newcomers := table.register(new.streams, new.labels):
             self._placement.add(newcomers)
-        listed = table.listed_rows
-        record_sample(group, table.rows, listed, new.values, sample, new.ts, table.history[sample % HISTORY])
-        if self._schedule.stride > 1 and not len(self._placement.members):  # the ticks between go unseen
-            return
-        if len(table.recent):
+        sees_every_tick = stride == 1 or len(self._placement.members) > 0
+        if sees_every_tick and len(table.recent):
             table.keep_recent(new.values, tick)
-        if record_tick(group, table.rows, listed, new.values, tick, new.ts):
+        arrays = self._group, table.rows, table.history, table.listed_rows, new.values
+        if record(*arrays, new.ts, tick, stride, sees_every_tick):
             # The history is of values and must be of rates, or the reverse.
             self._announce(
                 self._unclustered(new, "learning", LEARNING, self._choose_compare(like_prices=False))
