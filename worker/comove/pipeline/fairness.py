@@ -7,8 +7,8 @@ import numpy as np
 from comove.arrays import AnyArray, Indices, Ints
 
 STEP_COST = 25_000_000  # of one call into compiled code, in roughly nanoseconds
-_TURN_COST = 200_000  # a group's cheap ticks are taken several in a row, while its arrays are in the cache
-_TUNED_COST = 50_000  # that a tick of a tuned group may take outside the kernel
+_TURN_COST = 1_000_000  # a group's cheap ticks are taken several in a row, while its arrays are in the cache
+_TUNED_COST = 25_000  # that a tick of a tuned group may take outside the kernel
 _COSTLY = 200_000  # a tick that costs more is rationed
 _RATION_COST = 400_000_000  # of all the rationed ticks that are closed at once
 _NO_LIMIT = 1 << 60
@@ -17,8 +17,8 @@ _NO_LIMIT = 1 << 60
 def plan_steps(status: AnyArray, slots: Indices) -> list[Ints]:
     """Order slices by weighted fair queueing, and cut them into steps. Returns positions in `slots`.
 
-    A slice's place is the service that its group will have had once the slice is tracked, going by the cost
-    of the group's recent ticks. So cheap groups come first, and costly ones take turns.
+    A slice's place is the service that its group will have had at the end of the slice's turn, going by the
+    cost of the group's recent ticks. So cheap groups come first, and costly ones take turns.
     """
     cost = status["peak_cost"][slots] + _TUNED_COST * status["is_tuned"][slots] + 1
     if cost.sum() <= STEP_COST and status["ticks"][slots].all():
@@ -28,7 +28,9 @@ def plan_steps(status: AnyArray, slots: Indices) -> list[Ints]:
     earlier = np.empty(len(slots), np.int64)  # slices of the same group
     earlier[by_group] = np.arange(len(slots)) - firsts.repeat(np.diff(firsts, append=len(slots)))
     turn = np.maximum(_TURN_COST // cost, 1)
-    order = (status["service"][slots] + (earlier // turn + 1) * turn * cost).argsort(kind="stable")
+    tracked = np.minimum((earlier // turn + 1) * turn, np.bincount(slots)[slots])  # once its turn is over
+    place = status["service"][slots] + tracked * cost
+    order = by_group[place[by_group].argsort(kind="stable")]
     step = (cost[order].cumsum() - 1) // STEP_COST
     return np.split(order, np.flatnonzero(np.diff(step)) + 1)
 
