@@ -31,11 +31,13 @@ from comove.times import DAY, FOREVER, NEVER
 
 _NEVER_SET_NS = 365 * DAY  # a clock this far behind the group's was never set
 
+AFTER_BATCH, BEFORE_CLOSING, AT_POLL = range(3)  # the occasions on which groups are assessed
+
 
 @kernel
 def assess(
     watched_ns: int,
-    is_poll: bool,
+    occasion: int,
     moment: Moment,
     groups: AnyArray,
     progress: AnyArray,
@@ -55,9 +57,9 @@ def assess(
         enough = state["members"]
         if state["is_paused"]:
             enough = 1
-        elif moment.is_caught_up and not group["learns_grace"]:  # the next few readings may close a tick
-            enough //= 4 * lanes.shape[1]
-        if is_poll or state["unassessed"] >= max(1, enough):
+        elif occasion == BEFORE_CLOSING and moment.is_caught_up and not group["learns_grace"]:
+            enough //= 4 * lanes.shape[1]  # as a few readings may have completed a tick
+        if occasion == AT_POLL or state["unassessed"] >= max(1, enough):
             own = streams[state["first"] : state["first"] + group["streams"]]
             if len(scratch) < len(own):
                 scratch = np.empty(2 * len(own), np.int64)

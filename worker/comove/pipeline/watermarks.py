@@ -18,7 +18,7 @@ from comove.arrays import AnyArray, Bools, Ints
 from comove.growable import GrowableArray
 from comove.jit import kernel
 from comove.partitions import Partition
-from comove.pipeline.assess import assess
+from comove.pipeline.assess import AFTER_BATCH, AT_POLL, BEFORE_CLOSING, assess
 from comove.pipeline.streams import LANE, PROGRESS, RESTORED, STREAM, Moment, make_room, observe
 from comove.pipeline.waits import FIRST_WAIT_NS, LEAST_IDLE_TIMEOUT_NS, WAITS
 from comove.times import FOREVER, NEVER, SECOND
@@ -65,6 +65,7 @@ class Watermarks:
         self._expected_lanes = np.empty(0, np.int64)
         self._notes: deque[_Note] = deque()
         self._barriers: list[_Barrier] = []
+        self._observed_at: Moment | None = None  # the last batch's, until it has been assessed for closing
         self._settled_ns = self._steady_since_ns = self._polled_ns = 0
 
     @property
@@ -80,7 +81,8 @@ class Watermarks:
         lane, moment = self._lane(source), self._moment(now_ns)
         tables = self._tables()
         observe(rows, lane, latest_ns, moment, *tables)
-        assess(0, False, moment, *tables)
+        assess(0, AFTER_BATCH, moment, *tables)
+        self._observed_at = moment
 
     def advance(self, source: Partition, position: int) -> None:
         """Every record of `source` before `position` has been observed."""
@@ -106,11 +108,15 @@ class Watermarks:
 
         watched_ns, self._polled_ns = min(now_ns - self._polled_ns, _CAUGHT_UP_NS), now_ns
         if len(self._groups):
-            assess(max(0, watched_ns), True, self._moment(now_ns), *self._tables())
+            assess(max(0, watched_ns), AT_POLL, self._moment(now_ns), *self._tables())
+            self._observed_at = None
             self._take_note(now_ns)
 
     def complete(self) -> Ints:
         """For each group, the end of the last tick that may close."""
+        if self._observed_at:
+            assess(0, BEFORE_CLOSING, self._observed_at, *self._tables())
+            self._observed_at = None
         self._fit()
         tables = self._groups.rows, self._progress.rows, self._waits.rows, self._lanes
         return _watermarks(self._expected_lanes, *tables)
