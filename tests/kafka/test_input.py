@@ -78,18 +78,21 @@ def test_input_that_makes_no_ticks_is_named(world):
     world.wait_until(lambda: "makes no tick" in worker.log and "raise align.tick" in worker.log)
 
 
-def test_input_waits_while_the_registry_is_away(world, tmp_path):
+@pytest.mark.parametrize("is_burst", [False, True])
+def test_input_waits_while_the_registry_is_away(world, tmp_path, is_burst):
     with serving(registry := Registry()) as url:
         client = SchemaRegistryClient({"url": url, "basic.auth.user.info": Registry.LOGIN})
         write = AvroSerializer(client, json.dumps(AVRO), conf={"subject.name.strategy.type": "TOPIC"})
-        produce(
-            world, messages := fleet(30), lambda message: write(message, SerializationContext("t", "value"))
-        )
+        written = [write(message, SerializationContext("t", "value")) for message in fleet(30)]
+        messages, values = fleet(30), iter(written)
         (secret := tmp_path / "login").write_text(Registry.LOGIN + "\n")
         world.settings |= {"input__format": "registry", "input__stream": "$key", "registry__url": url}
         registry.is_away = True
         worker = world.start(**{"registry__basic.auth.user.info.file": str(secret)})
-        world.wait_until(lambda: "Schema Registry" in worker.service.why_unready())
+        if is_burst:
+            worker.ready()
+        produce(world, messages, lambda _: next(values))
+        world.wait_until(lambda: "Schema Registry" in str(worker.service.why_unready()))
         registry.is_away = False
         world.expect(expected_deltas(messages))
         assert not world.dead_letters() and Registry.LOGIN not in worker.ready().log

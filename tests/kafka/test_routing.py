@@ -3,6 +3,7 @@
 import pytest
 
 from comove.decode import points
+from comove.kafka.worker import batcher
 from support.fleets import expected_deltas, fleet
 
 GROUPS = "ad"  # one in each shard
@@ -27,6 +28,22 @@ def test_through_restarts_rebalances_and_a_cache_that_keeps_starting_again(simul
         world.wait(world.rng.uniform(0.1, 1.5))
         if number % 2:
             world.restart() if number % 4 == 1 else world.start()
+    world.expect(expected_deltas(messages))
+    assert not world.dead_letters()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bursts_lose_nothing_while_workers_come_and_go(simulate, monkeypatch, seed):
+    monkeypatch.setattr(batcher, "_FIRST_RECORDS", 7)
+    monkeypatch.setattr(batcher, "_MOST_RECORDS", 7)
+    world, messages = simulate(seed, align__grace="1s", kafka__session_timeout_ms=2000), fleet(30, GROUPS)
+    worker = world.start().ready()
+    worker.kill_at(nth=world.rng.randrange(5, 60))
+    for number, first in enumerate(range(0, len(messages), step := len(messages) // 10)):
+        world.send(messages[first : first + step])
+        if number % 4 == 1:
+            world.start()
+        world.wait(world.rng.uniform(0.2, 1))
     world.expect(expected_deltas(messages))
     assert not world.dead_letters()
 

@@ -34,8 +34,8 @@ DEAD_LETTERS = _counter_by(
 LATENESS = BulkHistogram("comove_lateness_seconds", "How far late readings lay behind", _LONG)
 
 TICKS = Counter("comove_ticks", "Ticks tracked")
-TRACKING_SECONDS = Counter("comove_tracking_seconds", "Time spent on those ticks")
-TICK_SECONDS = BulkHistogram("comove_tick_seconds", "Time to track one group's tick", _TICK)
+TRACKING_SECONDS = Counter("comove_tracking_seconds", "Processor time spent on those ticks")
+TICK_SECONDS = BulkHistogram("comove_tick_seconds", "Processor time to track one group's tick", _TICK)
 SLICE_VALUES = Counter("comove_slice_values", "Values that those ticks had")
 SLICE_GAPS = Counter("comove_slice_gaps", "Known streams that those ticks had no value for")
 DELTAS = _counter_by("type", "born expanded ended expired overflow", "comove_deltas", "Deltas committed")

@@ -4,18 +4,11 @@ It needs no transaction. Input offsets are committed only once their batches are
 what it has already seen.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable
 from itertools import groupby
 from threading import Event
 
-import numpy as np
-
 from comove.config.groups import GroupConfigs
-from comove.config.load import Config
-from comove.decode.formats import decode_all, size_of
-from comove.decode.records import Decoder
-from comove.decode.suggest import FILTER_ADVICE, advice
 from comove.errors import StateError
 from comove.kafka.client.errors import (
     KafkaError,
@@ -24,25 +17,17 @@ from comove.kafka.client.errors import (
     raise_if_fatal,
     retry,
 )
-from comove.kafka.client.protocols import GroupOffset, Offsets, Record, batches_within, offset_of
+from comove.kafka.client.protocols import GroupOffset, Offsets, Record, batches_within
 from comove.kafka.runtime.context import Context
 from comove.kafka.runtime.turns import TURN_S, TURNS
-from comove.kafka.topics import shard_of
-from comove.kafka.worker import metrics
-from comove.kafka.worker.misconfiguration import MisconfigurationWarning, such_as
+from comove.kafka.worker.batcher import Batcher
 from comove.logs import log, warn_rarely
 from comove.partitions import Partition
-from comove.pipeline.readings import Decoded
-from comove.pipeline.repartition import DecodedBatch, RoutedBatch, repartition, serialized
-from comove.pipeline.series import SeriesTable
+from comove.pipeline.repartition import RoutedBatch, serialized
 from comove.times import SECOND
 
-_FIRST_RECORDS, _MOST_RECORDS = 100, 2_000  # that are decoded at once
-_DECODE_BYTES = 2**20  # of input that is decoded at once
-_ROUTED_BYTES = 4 * 2**20  # of decoded readings, after which they are sent
-_TABLE_BYTES = 32 * 2**20  # of series' names, after which they are numbered anew
-
 _LINGER_S = 0.004  # for which a poll may fill
+_BURST_POLLS = 16  # so many polls' records are taken at once after a lull
 _LONGEST_PAUSE_S = 0.5  # while readings trickle in; see `Pacer`
 _SMALL_BATCHES_PER_S = 120
 _FULL_BATCH = 200  # readings, which cost about as much to route as their batch itself does
@@ -53,7 +38,7 @@ _RETRY_PAUSE_S = 0.5
 
 
 class Router:
-    def __init__(self, context: Context, batcher: "Batcher", stop: Event) -> None:
+    def __init__(self, context: Context, batcher: Batcher, stop: Event) -> None:
         config, clients = context.config, context.clients
         self.problem: str | None = "joining the consumer group"
         self.positions: Offsets = {}  # of the partitions that are ours
@@ -77,7 +62,9 @@ class Router:
         if taken < most and (taken or self._gather(1, _IDLE_WAIT_S)):
             if pause_s := self._pacer.pause_s(self._clock.monotonic()):
                 self._clock.wait(self._stop, pause_s)
-            taken += self._gather(most, _LINGER_S)
+            taken += self._gather(most if pause_s else _BURST_POLLS * most, _LINGER_S)
+            if taken > most and not pause_s:
+                self._take_burst(most)
         with TURNS:
             if not self._take_a_turn(is_full=taken >= most):
                 self._send_batches()
@@ -90,6 +77,31 @@ class Router:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _take_burst(self, most: int) -> None:
+        """Each partition's first records are routed first, as they may be all that a tick waits for.
+
+        The turns are short, as a task may then have that tick to close.
+        """
+        begun, polls_left = set[Partition](), _BURST_POLLS
+        while self._polled:
+            with TURNS:
+                if new := [source for source in self._polled if source not in begun]:
+                    for source in new:
+                        self._take_first(source, 1 + most // (len(self.positions) or 1))
+                    begun.update(new)
+                    self._send_batches()
+                else:
+                    self._take_first(next(iter(self._polled)), most)
+            if polls_left and len(begun) < len(self.positions) and not self.problem:
+                polls_left -= 1
+                self._gather(_BURST_POLLS * most - sum(map(len, self._polled.values())), 0)
+
+    def _take_first(self, source: Partition, count: int) -> None:
+        records = self._polled.pop(source)
+        if len(records) > count:
+            self._polled[source] = records[count:]
+        self._take(source, records[:count])
 
     def _take_a_turn(self, is_full: bool) -> bool:
         """Take what was polled, and poll on while the polls are full. Returns False if the input ran dry."""
@@ -139,6 +151,7 @@ class Router:
         self.problem = problem
         self._send_batches()
         self._ends.pop(source, None)
+        self._polled.pop(source, None)
         self._consumer.seek(source, self.positions[source])
         self._clock.wait(self._stop, _RETRY_PAUSE_S)
 
@@ -230,66 +243,3 @@ class Pacer:
         most_owed = _SMALL_BATCHES_PER_S * self._longest_s
         self._tokens, self._filled_at = min(max(tokens, -most_owed), _SMALL_BATCHES_PER_S), now_s
         return max(0.0, -self._tokens / _SMALL_BATCHES_PER_S)
-
-
-class Batcher:
-    """Turns input records into routed batches.
-
-    Small records decode quickest a few at a time, as their Python objects then fit the processor's cache. All
-    that follows is quickest in large batches. So decoded batches wait here until there are enough.
-    """
-
-    def __init__(self, config: Config, decode: Decoder) -> None:
-        self.most = _FIRST_RECORDS  # records to decode at once, going by the size of the last ones
-        self.waiting: dict[Partition, list[DecodedBatch]] = {}
-        self.shard_of = lru_cache(100_000)(lambda group: shard_of(group, config.partitions))
-        self._config, self._decode = config, decode
-        self._table = SeriesTable()  # for the formats that do not number their series themselves
-        self._bytes = 0  # added since nothing waited
-        self._unreadable, self._filtered = (
-            MisconfigurationWarning("unreadable"),
-            MisconfigurationWarning("filtered", share=1, least=10_000),
-        )
-
-    def decode(self, records: list[Record]) -> Iterator[DecodedBatch]:
-        payloads = list(map(Record.value, records))
-        size = size_of(payloads)
-        self.most = min(_MOST_RECORDS, 1 + _DECODE_BYTES * len(records) // (size + 1))
-        offsets = np.arange(len(records)) + offset_of(records[0])
-        if offsets[-1] != offset_of(records[-1]):  # compaction and transactions leave gaps
-            offsets = np.array(list(map(offset_of, records)))
-        for part, decoded in decode_all(self._decode, payloads, records, size, 2 * _DECODE_BYTES):
-            self._count(decoded, records[part])
-            if self._table.nbytes > _TABLE_BYTES and not self.waiting:
-                self._table = SeriesTable()
-            yield DecodedBatch.of(decoded, offsets[part], self._table)
-
-    def add(self, source: Partition, batch: DecodedBatch) -> bool:
-        """Returns whether enough waits."""
-        self._bytes = batch.size + (self._bytes if self.waiting else 0)
-        self.waiting.setdefault(source, []).append(batch)
-        return self._bytes >= _ROUTED_BYTES
-
-    def route(self, now_ns: int) -> Iterator[tuple[Partition, int, dict[int, RoutedBatch]]]:
-        """For each source that waits, the offset that it has reached and its routed batches by shard."""
-        latest = now_ns + self._config.align.max_ahead
-        while self.waiting:
-            source, waiting = self.waiting.popitem()
-            yield source, waiting[-1].position, repartition(source, waiting, latest, self.shard_of)
-
-    def _count(self, decoded: Decoded, records: list[Record]) -> None:
-        metrics.INPUT_RECORDS.inc(len(records))
-        for reason, count in ("tombstone", decoded.tombstones), ("filtered", decoded.filtered):
-            if count:
-                metrics.SKIPPED_RECORDS.labels(reason).inc(count)
-        messages = len(records) - decoded.tombstones
-        if self._unreadable.is_news(len(decoded.unreadable), messages):
-            at, problem = next(iter(decoded.unreadable.items()))
-            example = records[at].value()
-            way_out = advice(example or b"", records[at].key(), self._config.input)
-            self._unreadable.say(such_as("goes to dead letters as unreadable", example, problem), way_out)
-        if self._filtered.is_news(decoded.filtered, messages):
-            example = next(filter(None, map(Record.value, records)), None)
-            self._filtered.say(
-                such_as("is skipped", example, "it has nothing that is asked for"), FILTER_ADVICE
-            )

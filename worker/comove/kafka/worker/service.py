@@ -12,7 +12,8 @@ from comove.kafka.runtime.same_input import wait_for_same_input, watch_for_other
 from comove.kafka.runtime.service import Service, Stage
 from comove.kafka.runtime.tasks import TaskManager, TaskSpec
 from comove.kafka.topics import Topics, prepare_input, prepare_topics
-from comove.kafka.worker.router import Batcher, Router
+from comove.kafka.worker.batcher import Batcher
+from comove.kafka.worker.router import Router
 from comove.kafka.worker.task import ShardTask
 from comove.logs import log
 from comove.pipeline.fairness import ClusterMemory
