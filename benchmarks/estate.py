@@ -5,14 +5,17 @@ message. Line protocol is measured in the unit of Telegraf's JSON.
 """
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -39,31 +42,39 @@ OPEN_SHARE = 0.1  # of the readings, at most, may still wait for their ticks to 
 
 
 class Estate:
-    """`lead_in_hours` come first and are not timed."""
+    """Its messages in one format, keyed by host. Those of `lead_in_hours` come first and are not timed."""
 
-    def __init__(self, args, lead_in_hours=0.0):
-        self._tool = tool = generator(args.tools)
-        self._made = tool.estate(args.hosts, lead_in_hours + args.hours, per_service=20, seed=args.seed)
-        self._timed_from = round(lead_in_hours * 3600 / tool.STEP)
-        by_tick = sum(np.isfinite(values).sum(axis=0) for values in self._made.series.values())
-        self.all_readings, self.readings = int(by_tick.sum()), int(by_tick[self._timed_from :].sum())
+    def __init__(self, args, form, lead_in_hours=0.0):
+        tool = generator(args.tools)
+        made = tool.estate(args.hosts, lead_in_hours + args.hours, per_service=20, seed=args.seed)
+        timed_from = round(lead_in_hours * 3600 / tool.STEP)
+        by_tick = sum(np.isfinite(values).sum(axis=0) for values in made.series.values())
+        self.all_readings, self.readings = int(by_tick.sum()), int(by_tick[timed_from:].sum())
+        self.form, self._lead_in, self._timed = form, [], []
+        for point in tool.points(made):
+            is_timed = not timed_from or self._timed or point.ts >= tool.START + tool.STEP * timed_from
+            part = self._timed if is_timed else self._lead_in
+            part += ((message, point.host.host) for message in tool.FORMATS[form](point))
 
-    def send(self, site, form, before_timed=lambda: None):
-        """Keyed by host. Returns the producer, with the timed part in a transaction that is still open."""
+    def send(self, site, after_lead_in=lambda: None):
+        """Returns the producer, with the timed part in a transaction that is still open."""
         patient = {"transactional.id": site.name, "transaction.timeout.ms": 900_000}
         producer = Producer(site.client | patient | {"linger.ms": 20, "queue.buffering.max.messages": 10**7})
         producer.init_transactions()
-        producer.begin_transaction()
-        tool, is_timed = self._tool, not self._timed_from
-        for point in tool.points(self._made):
-            if not is_timed and point.ts >= tool.START + tool.STEP * self._timed_from:
-                producer.commit_transaction()
-                before_timed()
-                producer.begin_transaction()
-                is_timed = True
-            for message in tool.FORMATS[form](point):
-                producer.produce(site.input, message, point.host.host)
-        producer.flush()
+
+        def produce(messages):
+            producer.begin_transaction()
+            for number, (message, key) in enumerate(messages, 1):
+                producer.produce(site.input, message, key)
+                if number % 500_000 == 0:
+                    producer.flush()
+            producer.flush()
+
+        if self._lead_in:
+            produce(self._lead_in)
+            producer.commit_transaction()
+            after_lead_in()
+        produce(self._timed)
         return producer
 
 
@@ -99,16 +110,16 @@ def caught_up(processes, readings):
 
 
 @contextmanager
-def backlog(args, estate, form):
+def backlog(args, estate):
     with deployment(args.address) as site:
-        estate.send(site, form).commit_transaction()
+        estate.send(site).commit_transaction()
         yield site
 
 
-def bare_loop(args, form):
+def bare_loop(args, estate):
     """Seconds for each reading: the better of two runs."""
-    estate, spent = Estate(args), []
-    with backlog(args, estate, form) as site:
+    spent = []
+    with backlog(args, estate) as site:
         for _ in range(2):
             consumer = Consumer(site.client | {"group.id": "bare", "fetch.queue.backoff.ms": 5})
             partitions = [TopicPartition(site.input, partition, 0) for partition in range(PARTITIONS)]
@@ -124,61 +135,61 @@ def bare_loop(args, form):
     return min(spent) / estate.readings
 
 
-def timed(args, form, grouping, is_configured):
-    """Seconds for each reading in the worker and in the sidecar, and their peak memory."""
-    estate = Estate(args, 0 if is_configured else args.settle)
+class Cost(NamedTuple):
+    worker_s: float  # for each reading
+    sidecar_s: float = 0.0
+    remarks: str = ""
+
+
+def timed(args, estate, grouping, settings):
     with deployment(args.address) as site:
         site.settings = {key: value for key, value in site.settings.items() if not key.startswith("cluster")}
-        site.settings |= {"input__format": form} | (
+        site.settings |= {"input__format": estate.form} | (
             {"input__group": f"name,tags.{grouping}"} if grouping else {}
         )
-        (config := site.folder / "comove.toml").write_text(SETTINGS if is_configured else "")
+        (config := site.folder / "comove.toml").write_text(settings)
         processes = [site.start(command, "--config", config).ready() for command in ("run", "outliers")]
         wait_until(lambda: all(process.metric("comove_shards") == PARTITIONS for process in processes))
-        producer = estate.send(
-            site, form, lambda: caught_up(processes, estate.all_readings - estate.readings)
-        )
+        producer = estate.send(site, lambda: caught_up(processes, estate.all_readings - estate.readings))
         before = np.array(list(map(processor_seconds, processes)))
         producer.commit_transaction()
         spent = caught_up(processes, estate.all_readings) - before
         assert not site.dead_letters()
-        return (
-            spent / estate.readings,
-            list(map(peak_megabytes, processes)),
-            processes[0].metric("comove_groups"),
+        peaks = " and ".join(f"{peak_megabytes(process):.0f}" for process in processes)
+        return Cost(
+            *spent / estate.readings, f"{peaks} MB for {processes[0].metric('comove_groups'):,.0f} groups"
         )
 
 
-def bytewax(args, form, grouping):
-    estate = Estate(args)
-    with backlog(args, estate, form) as site:
-        given = [args.address, site.input, str(estate.readings), form, *filter(None, [grouping])]
+def bytewax(args, estate, grouping):
+    with backlog(args, estate) as site:
+        given = [args.address, site.input, str(estate.readings), estate.form, *filter(None, [grouping])]
         command = [Path(args.frameworks).absolute(), BYTEWAX, *given]
-        return 1 / float(subprocess.check_output(command, cwd=site.folder, stderr=subprocess.DEVNULL))
-
-
-def show(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
+        return Cost(1 / float(subprocess.check_output(command, cwd=site.folder, stderr=subprocess.DEVNULL)))
 
 
 def compare(args, label, form, grouping=None):
-    unit = bare_loop(args, "prometheus" if form == "prometheus" else "telegraf")
-    for is_configured, words in (True, "with settings"), (False, "with only the format"):
-        if args.only in (None, "settings" if is_configured else "format"):
-            spent, memory, groups = timed(args, form, grouping, is_configured)
-            costs = " | ".join(f"{each * 1e6:.2f}" for each in (unit, *spent))
-            peaks = " and ".join(f"{each:.0f}" for each in memory)
-            show(f"{label}, {groups:,.0f} groups, {words}", costs, f"{spent.sum() / unit:.1f}", f"{peaks} MB")
+    """Each round has its own bare loop, as a machine's speed varies. A row has the medians of its rounds."""
+    estate, runs = Estate(args, form), {}
+    as_json = Estate(args, "telegraf") if form == "influx" else estate
+    if args.only != "format":
+        runs["with settings"] = partial(timed, args, estate, grouping, SETTINGS)
+    if args.only != "settings":
+        runs["with only the format"] = partial(timed, args, Estate(args, form, args.settle), grouping, "")
     if args.frameworks:
-        spent = bytewax(args, form, grouping)
-        show(
-            "Bytewax, only collecting slices",
-            f"{unit * 1e6:.2f}",
-            f"{spent * 1e6:.2f}",
-            "",
-            f"{spent / unit:.1f}",
-            "",
-        )
+        runs["Bytewax, only collecting slices"] = partial(bytewax, args, estate, grouping)
+    gc.freeze()  # or the bare loop would pay for walking through all those messages
+    units, costs = [], defaultdict(list)
+    for _ in range(args.rounds):
+        units.append(bare_loop(args, as_json))
+        for words, measure in runs.items():
+            costs[words].append(measure())
+    for words, own in costs.items():
+        worker_s, sidecar_s, remarks = zip(*own, strict=True)
+        times = " | ".join(f"{np.median(each) * 1e6:.2f}" for each in (units, worker_s, sidecar_s))
+        ratios = np.add(worker_s, sidecar_s) / units
+        together = f"{np.median(ratios):.1f} ({ratios.min():.1f} to {ratios.max():.1f})"
+        print(f"| {label}, {words} | {times} | {together} | {remarks[-1]} |", flush=True)
 
 
 def telegraf(args):
@@ -209,6 +220,7 @@ if __name__ == "__main__":
         "--settle", type=float, default=0.5, help="hours before those, where only the format is set"
     )
     parser.add_argument("--only", choices=["settings", "format"], help="leave out the other kind of run")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     print("| Input | Bare loop, µs a reading | Worker | Sidecar | Together, in bare loops | Peak memory |")
     print("|---|--:|--:|--:|--:|--:|")
