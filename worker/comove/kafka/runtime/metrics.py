@@ -79,7 +79,7 @@ class TopGauge(Collector):
 
 
 class Throttle:
-    """Holds a costly measurement to once a second, and to 0.5% of a thread's time."""
+    """Holds a costly measurement to once a second, and to 0.2% of a thread's time."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock, self._due_at = clock, 0.0
@@ -90,7 +90,7 @@ class Throttle:
             return False
         began = self._clock.thread_time()
         measure()
-        self._due_at = self._clock.monotonic() + max(1.0, 200 * (self._clock.thread_time() - began))
+        self._due_at = self._clock.monotonic() + max(1.0, 500 * (self._clock.thread_time() - began))
         return True
 
 
