@@ -182,9 +182,12 @@ def batched(args):
 def groups(args):
     """The same readings and clusters, in one group and in many."""
     table = np.array([noise(tick, 100_000, 20) for tick in range(60)])
-    one = beside_the_bare_loop(args, "one group of 100,000", Input(table, NOISE_RULES))
-    many = beside_the_bare_loop(args, "5,000 groups of 20", Input(table, NOISE_RULES, group_size=20))
-    print(f"many groups run at {many / one:.0%} of the rate of one")
+    shares = []
+    for _ in range(args.rounds):
+        one = beside_the_bare_loop(args, "one group of 100,000", Input(table, NOISE_RULES))
+        many = beside_the_bare_loop(args, "5,000 groups of 20", Input(table, NOISE_RULES, group_size=20))
+        shares.append(f"{many / one:.0%}")
+    print(f"many groups run at {', '.join(shares)} of the rate of one")
 
 
 def mapped(args):
@@ -217,6 +220,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--frameworks", metavar="PYTHON", help="that has frameworks/requirements.txt installed"
     )
+    parser.add_argument("--rounds", type=int, default=3, help="of the measure `groups`")
     parser.add_argument("--seed", type=int, default=0)
     print("| | Million readings a second | Of the bare loop | Processor time a reading | Peak memory |")
     print("|---|--:|--:|--:|--:|")
