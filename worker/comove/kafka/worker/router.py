@@ -64,7 +64,7 @@ class Router:
                 self._clock.wait(self._stop, pause_s)
             taken += self._gather(most if pause_s else _BURST_POLLS * most, _LINGER_S)
             if taken > most and not pause_s:
-                self._take_burst(most)
+                self._take_burst()
         with TURNS:
             if not self._take_a_turn(is_full=taken >= most):
                 self._send_batches()
@@ -78,13 +78,14 @@ class Router:
     def close(self) -> None:
         self._consumer.close()
 
-    def _take_burst(self, most: int) -> None:
+    def _take_burst(self) -> None:
         """Each partition's first records are routed first, as they may be all that a tick waits for.
 
         The turns are short, as a task may then have that tick to close.
         """
         begun, polls_left = set[Partition](), _BURST_POLLS
         while self._polled:
+            most = self._batcher.most
             with TURNS:
                 if new := [source for source in self._polled if source not in begun]:
                     for source in new:
@@ -93,9 +94,10 @@ class Router:
                     self._send_batches()
                 else:
                     self._take_first(next(iter(self._polled)), most)
-            if polls_left and len(begun) < len(self.positions) and not self.problem:
+            room = _BURST_POLLS * self._batcher.most - sum(map(len, self._polled.values()))
+            if polls_left and room > 0 and len(begun) < len(self.positions) and not self.problem:
                 polls_left -= 1
-                self._gather(_BURST_POLLS * most - sum(map(len, self._polled.values())), 0)
+                self._gather(room, 0)
 
     def _take_first(self, source: Partition, count: int) -> None:
         records = self._polled.pop(source)

@@ -22,9 +22,7 @@ from comove.pipeline.shard import Shard
 from comove.pipeline.watermarks import EndOffsets
 
 _READ_FOR_S = 0.1  # before ticks are closed, while batches keep coming
-_OVERLOADED_READ_FOR_S = (
-    0.5  # while ticks are left over, so that other groups' batches do not queue behind those
-)
+_OVERLOADED_READ_FOR_S = 0.5  # while ticks are left over, so that no group's batches queue behind those
 _IDLE_WAIT_S = 0.25  # for a batch, before looking for new end offsets
 _DORMANT_WAIT_S = 3.0  # instead, while only a batch or an eviction can give the shard work
 _TRACK_FOR_S = 0.2  # before a commit, while ticks keep closing
@@ -173,10 +171,8 @@ class ShardTask:
             def time_used() -> float:
                 return (self._clock.monotonic() - began) / _TRACK_FOR_S
 
-            outputs, since = (
-                self._shard.close(watermarks, self._store.spilled, time_used),
-                self._clock.thread_time(),
-            )
+            outputs = self._shard.close(watermarks, self._store.spilled, time_used)
+            since = self._clock.thread_time()
             # Costly ticks are spent in kernels, which can use another core.
             for output in outputs if self._shard.has_costly_groups else TURNS.each(outputs):
                 self._emit([output])
