@@ -42,6 +42,7 @@ bench: $(VENV)/.installed-bench $(VENV)/frameworks/.installed
 	$(if $(WORKLOADS),$(BIN)/python benchmarks/estate.py $(FRAMEWORKS) $(TOOLS))
 	$(BIN)/python benchmarks/engine.py $(TOOLS)
 	$(BIN)/python benchmarks/throughput.py $(FRAMEWORKS) $(TOOLS)
+	$(BIN)/python benchmarks/live.py
 	$(BIN)/python benchmarks/worker.py latency failover
 	$(BIN)/python benchmarks/clients.py
 	$(BIN)/python benchmarks/formats.py

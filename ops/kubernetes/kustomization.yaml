@@ -7,7 +7,7 @@ resources: [worker.yaml, sidecar.yaml]
 images:
   - name: comove
     newName: registry.example.com/comove
-    newTag: 0.3.0
+    newTag: 0.3.1
 
 # Its name ends in a hash, so a change of settings restarts the pods.
 configMapGenerator:
