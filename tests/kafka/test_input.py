@@ -83,15 +83,15 @@ def test_input_waits_while_the_registry_is_away(world, tmp_path, is_burst):
     with serving(registry := Registry()) as url:
         client = SchemaRegistryClient({"url": url, "basic.auth.user.info": Registry.LOGIN})
         write = AvroSerializer(client, json.dumps(AVRO), conf={"subject.name.strategy.type": "TOPIC"})
-        written = [write(message, SerializationContext("t", "value")) for message in fleet(30)]
-        messages, values = fleet(30), iter(written)
         (secret := tmp_path / "login").write_text(Registry.LOGIN + "\n")
         world.settings |= {"input__format": "registry", "input__stream": "$key", "registry__url": url}
+        messages, context = fleet(30), SerializationContext("t", "value")
+        write(messages[0], context)  # which registers the schema while the registry is there
         registry.is_away = True
         worker = world.start(**{"registry__basic.auth.user.info.file": str(secret)})
         if is_burst:
             worker.ready()
-        produce(world, messages, lambda _: next(values))
+        produce(world, messages, lambda message: write(message, context))
         world.wait_until(lambda: "Schema Registry" in str(worker.service.why_unready()))
         registry.is_away = False
         world.expect(expected_deltas(messages))

@@ -131,11 +131,8 @@ class Members:
 
     def set_names(self, names: list[str], label_texts: list[str]) -> None:
         """Name the rows that `arrays` has."""
-        self.names, self.label_texts, self._numbers = (
-            name_array(names),
-            name_array(label_texts),
-            Interner(names),
-        )
+        self.names, self.label_texts = name_array(names), name_array(label_texts)
+        self._numbers = Interner(names)
         self._row_of_number = np.append(np.arange(len(names)), NO_ROW)
 
     def _add(self, names: list[str], label_texts: list[str], readings: Floats) -> None:

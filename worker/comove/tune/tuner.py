@@ -139,7 +139,7 @@ class Tuner:
         table, stride = self._table, self._schedule.stride
         if newcomers := table.register(new.streams, new.labels):
             self._placement.add(newcomers)
-        sees_every_tick = stride == 1 or len(self._placement.members) > 0
+        sees_every_tick = stride == 1 or len(self._placement.members) > 0  # else it sees only the samples
         if sees_every_tick and len(table.recent):
             table.keep_recent(new.values, tick)
         arrays = self._group, table.rows, table.history, table.listed_rows, new.values
